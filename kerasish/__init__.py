@@ -1,0 +1,38 @@
+"""The Keras API on its own autodiff core and native CPU compiler: `import kerasish as keras`."""
+
+from typing import TYPE_CHECKING
+
+from kerasish.lazy import load_on_first_use
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from kerasish import (
+        activations,
+        backend,
+        callbacks,
+        config,
+        constraints,
+        datasets,
+        initializers,
+        layers,
+        losses,
+        metrics,
+        models,
+        ops,
+        optimizers,
+        random,
+        regularizers,
+        tree,
+        utils,
+    )
+    from kerasish.core import GradientTape, Tensor, Variable
+    from kerasish.initializers import Initializer
+    from kerasish.layers import Input, InputSpec, KerasTensor, Layer
+    from kerasish.losses import Loss
+    from kerasish.metrics import Metric
+    from kerasish.models import Model, Sequential
+    from kerasish.optimizers import Optimizer
+    from kerasish.regularizers import Regularizer
+else:
+    __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

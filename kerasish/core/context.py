@@ -1,0 +1,56 @@
+"""What each thread is in the middle of: a trace, and any open tapes."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from kerasish.core.tape import GradientTape
+    from kerasish.core.tracing import Trace
+
+
+class Context(threading.local):
+    """Per-thread state."""
+
+    def __init__(self) -> None:
+        self.trace: Trace | None = None
+        self.tapes: tuple[GradientTape, ...] = ()
+        # Objects that made their state during the current compilation; see `initializing`.
+        self.initialized: list[object] | None = None
+        # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
+        # cost more than the op, but running in a prepared context is nearly free.
+        silenced = contextvars.Context()
+        silenced.run(np.seterr, all="ignore")
+        self.quietly = silenced.run
+
+
+context = Context()
+
+
+@contextmanager
+def recording_into(trace: Trace | None) -> Iterator[None]:
+    """Makes `trace` the current one (`None` is eager execution), hidden from any open tape."""
+    outer = context.trace, context.tapes
+    context.trace, context.tapes = trace, ()
+    try:
+        yield
+    finally:
+        context.trace, context.tapes = outer
+
+
+@contextmanager
+def initializing(owner: object) -> Iterator[None]:
+    """Runs one-time set-up of `owner`, such as `build`, eagerly and off the tape.
+
+    Its effects outlive a trace that is under way, which then does not count them as side effects.
+    """
+    if context.initialized is not None:
+        context.initialized.append(owner)
+    with recording_into(None):
+        yield

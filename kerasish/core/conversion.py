@@ -1,0 +1,114 @@
+"""Turns what users hold into tensors, and brings operands to one dtype."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasish import core, tree
+from kerasish.core import dtypes
+from kerasish.core.dtypes import RANK, DType, as_dtype, floatx
+from kerasish.core.shapes import Symbolic
+from kerasish.core.tensor import Operand, Tensor
+
+_SCALAR_RANK = {bool: 0, int: 1, float: 2}
+
+
+def convert(value: Any, dtype: Any = None) -> Tensor:
+    """`value` as a tensor, cast to `dtype` if one is given. Arrays are copied.
+
+    Python floats become `floatx()` and Python integers int32, or int64 if they need it.
+    """
+    if type(value) is not Tensor:
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":
+            tensor = Tensor(value.astype(dtypes.FROM_NUMPY[value.dtype].numpy, order="C"))
+        elif isinstance(value, core.Variable):
+            tensor = value.read()
+        elif isinstance(value, Symbolic):
+            tensor = value.tensor()
+        else:
+            tensor = _from_python(value, None if dtype is None else as_dtype(dtype))
+        value = tensor
+    if dtype is None or dtype is value.dtype:
+        return value
+    return core.arithmetic.cast(value, dtype)
+
+
+def _from_python(value: Any, dtype: DType | None) -> Tensor:
+    if isinstance(value, (list, tuple)) and _holds_tensors(value):
+        rows = promote(*value)
+        return core.arithmetic.concatenate([row[None] for row in rows])
+    array = np.array(value, order="C")
+    if array.dtype == object and not any(leaf is None for leaf in array.flat):
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise TypeError(f"Expected numbers to make a tensor from, but received {value!r:.200}.")
+    if hasattr(value, "__array__") or array.dtype.kind == "b":
+        return Tensor(array.astype(as_dtype(array.dtype).numpy, copy=False))
+    if dtype is not None:
+        return Tensor(array)  # At full width, so that the cast to `dtype` rounds only once.
+    if array.dtype.kind == "f":
+        return core.arithmetic.cast(Tensor(array), floatx())
+    narrow = array.astype(np.int32)
+    return Tensor(narrow if array.dtype == np.int64 and (narrow == array).all() else array)
+
+
+def _holds_tensors(value: Any) -> bool:
+    kinds = set(map(type, value))
+    if any(issubclass(kind, (Operand, Symbolic)) for kind in kinds):
+        return True
+    return any(_holds_tensors(item) for item in value if tree.is_nested(item))
+
+
+def _scalar(value: Any, dtype: DType) -> Tensor:
+    if dtype.kind == "f" and abs(value) > 6e4:  # NumPy would warn if this overflowed.
+        return convert(value, dtype)
+    return Tensor(np.array(value, dtype.numpy))
+
+
+def promote(*values: Any) -> list[Tensor]:
+    """`values` as tensors of one dtype.
+
+    Python numbers and NumPy data are weakly typed beside a tensor: they take its dtype unless
+    they are of a higher kind (bool, integer, float). So float32 times a NumPy float64 is float32.
+    """
+    if len(values) == 2 and type(first := values[0]) is Tensor:
+        second = values[1]
+        if type(second) is Tensor and second.dtype is first.dtype:
+            return [first, second]
+        if type(second) in _SCALAR_RANK and first.dtype.kind == "f":
+            return [first, _scalar(second, first.dtype)]
+    held = [value if type(value) in _SCALAR_RANK else _unrounded(value) for value in values]
+    strong = [value.dtype for value in values if isinstance(value, Operand)]
+    dtype = _common(strong or [_own_dtype(*pair) for pair in zip(values, held, strict=True)])
+    for value, tensor in zip(values, held, strict=True):
+        if strong and not isinstance(value, Operand):
+            own = _own_dtype(value, tensor)
+            if RANK[own.kind] > RANK[dtype.kind]:
+                dtype = floatx() if own.kind == "f" else own
+            elif dtype.kind in "iu" and type(value) not in _SCALAR_RANK:
+                dtype = dtype if _fits(tensor, dtype) else dtypes.promote(dtype, own)
+    return [_scalar(x, dtype) if type(x) in _SCALAR_RANK else convert(x, dtype) for x in held]
+
+
+def _unrounded(value: Any) -> Tensor:
+    return _from_python(value, floatx()) if isinstance(value, (list, tuple)) else convert(value)
+
+
+def _own_dtype(value: Any, tensor: Any) -> DType:
+    """The dtype of `value` by itself; the weakest of its kind for a Python number."""
+    if type(value) is float:
+        return floatx()
+    return convert(value).dtype if isinstance(value, (int, list, tuple)) else tensor.dtype
+
+
+def _fits(tensor: Tensor, dtype: DType) -> bool:
+    if tensor.array is None:
+        return dtypes.promote(tensor.dtype, dtype) is dtype
+    return bool((tensor.array.astype(dtype.numpy) == tensor.array).all())
+
+
+def _common(types: list[DType]) -> DType:
+    result = types[0]
+    for dtype in types[1:]:
+        result = dtypes.promote(result, dtype)
+    return result

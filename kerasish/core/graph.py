@@ -1,0 +1,164 @@
+"""Graphs of primitives: what a trace produces and an executor runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from kerasish.core.context import context
+from kerasish.core.dtypes import FROM_NUMPY
+from kerasish.core.primitive import Primitive
+from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, substitute
+
+_order = count()
+
+
+class Node:
+    """One application of a primitive. `order` rises with creation, so it sorts any graph."""
+
+    __slots__ = ("inputs", "order", "primitive", "spec", "trace")
+    __match_args__ = ("primitive", "inputs")
+
+    def __init__(self, primitive: Any, inputs: Sequence[Node] = (), spec: Spec | None = None):
+        self.primitive = primitive
+        self.inputs = tuple(inputs)
+        self.spec: Spec = spec or primitive.infer(*[node.spec for node in inputs])
+        self.order = next(_order)
+        self.trace = context.trace and context.trace.status
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"%{node.order}" for node in self.inputs)
+        return (
+            f"%{self.order}: {self.spec.dtype}{list(self.spec.dims)} = {self.primitive}({inputs})"
+        )
+
+
+@dataclass(frozen=True)
+class Argument(Primitive):
+    """A value that is supplied when the graph runs."""
+
+    spec: Spec
+
+    def infer(self) -> Spec:
+        return self.spec
+
+
+class Constant(Primitive):
+    """A value that is part of the graph. Constants are equal if their bytes are."""
+
+    __match_args__ = ("array",)
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def infer(self) -> Spec:
+        return Spec(self.array.shape, FROM_NUMPY[self.array.dtype])
+
+    def compute(self) -> np.ndarray:
+        return self.array
+
+    def specialized(self, sizes: Any) -> Constant:
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.array.shape, self.array.flat[:8].tobytes()))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Constant)
+            and self.infer() == other.infer()
+            and self.array.tobytes() == other.array.tobytes()
+        )
+
+    def __repr__(self) -> str:
+        return "Constant" if self.array.ndim else f"Constant({self.array})"
+
+
+def ancestors(roots: Iterable[Node], stop: Iterable[Node] = ()) -> list[Node]:
+    """`roots` and all that they depend on, short of `stop`, in an order that can be executed."""
+    seen, found, pending = set(stop), [], list(roots)
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            found.append(node)
+            pending.extend(node.inputs)
+    return sorted(found, key=attrgetter("order"))
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A function from `arguments` and `state` to `outputs`.
+
+    A run first has its `effects`, in order, and then replaces each state in `updates`.
+    """
+
+    arguments: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    state: tuple[Node, ...] = ()
+    updates: dict[Node, Node] = field(default_factory=dict)
+    effects: tuple[Node, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self.arguments + self.state
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return (*self.outputs, *self.updates.values(), *self.effects)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Every node that a run computes, in order. The inputs are not among them."""
+        return ancestors(self.roots, self.inputs)
+
+    def count(self, kind: type[Primitive]) -> int:
+        """How many nodes apply a primitive of this class."""
+        return sum(isinstance(node.primitive, kind) for node in self.nodes)
+
+    def fingerprint(self) -> tuple[Any, ...]:
+        """A hashable value that is equal for graphs that were recorded alike."""
+        nodes = (*self.inputs, *self.nodes)
+        number = {node: position for position, node in enumerate(nodes)}.__getitem__
+        groups = self.arguments, self.outputs, self.updates, self.updates.values(), self.effects
+        return (
+            *[(node.primitive, *map(number, node.inputs)) for node in nodes],
+            *[tuple(map(number, group)) for group in groups],
+        )
+
+    def rebuild(self, make: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
+        """A copy in which `make(node, new_inputs)` stands in for each node, inputs included."""
+        new: dict[Node, Node] = {}
+        for node in (*self.inputs, *self.nodes):
+            new[node] = make(node, tuple([new[operand] for operand in node.inputs]))
+        return Graph(
+            tuple(new[node] for node in self.arguments),
+            tuple(new[node] for node in self.outputs),
+            tuple(new[node] for node in self.state),
+            {new[old]: new[value] for old, value in self.updates.items()},
+            tuple(dict.fromkeys(new[n] for n in self.effects if new[n].primitive.has_effect)),
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(map(repr, (*self.inputs, *self.nodes)))
+
+
+def specialize(graph: Graph, shapes: Sequence[Dims]) -> Graph:
+    """`graph` for arguments of these shapes. Every shape rule is checked again."""
+    sizes: dict[Symbolic, Size] = {}
+    for argument, dims in zip(graph.arguments, shapes, strict=True):
+        bind(argument.spec.dims, dims, sizes)
+        if substitute(argument.spec.dims, sizes) != tuple(dims):
+            raise ValueError(f"Received shape {tuple(dims)}, but expected {argument.spec.dims}.")
+
+    def make(node: Node, inputs: tuple[Node, ...]) -> Node:
+        if isinstance(node.primitive, Argument):
+            return Node(Argument(Spec(substitute(node.spec.dims, sizes), node.spec.dtype)))
+        return Node(node.primitive.specialized(sizes), inputs)
+
+    return graph.rebuild(make)

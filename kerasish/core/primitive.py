@@ -1,0 +1,87 @@
+"""The interface of a primitive, and the one place where primitives are applied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from kerasish import core
+from kerasish.core.context import context
+from kerasish.core.shapes import Size, Spec, Symbolic, substitute
+from kerasish.core.tensor import Tensor
+
+Gradients = Sequence[Tensor | None]
+
+
+class Primitive:
+    """An operation that executors know: its shape rule, NumPy rule and gradient.
+
+    Subclasses are frozen dataclasses of their static parameters. Operands arrive as tensors that
+    are already promoted; parameters arrive normalized.
+    """
+
+    # Effects run in program order, even when nothing reads their result.
+    has_effect: ClassVar[bool] = False
+    # The hook through which `jit` runs heavy eager primitives as native kernels.
+    accelerator: ClassVar[Callable[[Primitive, list[np.ndarray]], np.ndarray] | None] = None
+    is_heavy = False
+
+    infer: Callable[..., Spec]
+    """The result's spec from the operands'. Raises ValueError if they do not fit together."""
+
+    compute: Callable[..., Any]
+    """The result as a NumPy array, which may be a view of an operand."""
+
+    gradient: Callable[..., Tensor | None]
+    """`(position, grad, out, *operands)` to the gradient of one float operand, or `None`."""
+
+    def backward(
+        self, needed: Sequence[bool], grads: Gradients, outs: Sequence[Tensor], *operands: Tensor
+    ) -> Gradients:
+        """The gradients of the `needed` operands. Overridden where they share work."""
+        return [
+            self.gradient(position, grads[0], outs[0], *operands) if wanted else None
+            for position, wanted in enumerate(needed)
+        ]
+
+    def must_record(self) -> bool:
+        """Whether to join the graph even when every operand has values."""
+        return False
+
+    def specialized(self, sizes: Mapping[Symbolic, Size]) -> Self:
+        """This primitive with the symbols in its parameters replaced."""
+        old = tuple(vars(self).values())
+        new = substitute(old, sizes)
+        return self if new == old else type(self)(*new)
+
+    def __call__(self, *operands: Tensor) -> Tensor:
+        arrays: list[Any] = [x.array for x in operands if x.node is None]
+        if len(arrays) < len(operands) or self.must_record():
+            out = Tensor.of(core.tracing.record(self, operands))
+        else:
+            out = Tensor(self.evaluate(arrays, operands))
+        for tape in context.tapes:
+            tape.record(self, operands, (out,))
+        return out
+
+    def evaluate(self, arrays: list[np.ndarray], operands: Sequence[Tensor]) -> np.ndarray:
+        if self.is_heavy and Primitive.accelerator:
+            return Primitive.accelerator(self, arrays)
+        try:
+            result = context.quietly(self.compute, *arrays)
+        except ValueError:
+            # Only now is the shape rule worth its time: it has the better message.
+            self.infer(*[x.spec for x in operands])
+            raise
+        return result if type(result) is np.ndarray else np.asarray(result)
+
+
+class Composite(Primitive):
+    """A primitive that compilers replace by its definition in other primitives.
+
+    It exists for the sake of a better gradient or a faster NumPy rule.
+    """
+
+    expand: Callable[..., Tensor]

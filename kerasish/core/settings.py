@@ -1,0 +1,23 @@
+"""Process-wide defaults. `kerasish.config` is their public face; traces are guarded on them."""
+
+import os
+
+EXECUTORS = ("native", "reference")
+
+
+class Settings:
+    """The default float type, fuzz factor, image layout and executor."""
+
+    def __init__(self) -> None:
+        self.floatx = "float32"
+        self.epsilon = 1e-7
+        self.image_data_format = "channels_last"
+        self.choose_executor(os.environ.get("KERASISH_EXECUTOR") or "native")
+
+    def choose_executor(self, name: str) -> None:
+        if name not in EXECUTORS:
+            raise ValueError(f"Received the executor {name!r}, but expected one of {EXECUTORS}.")
+        self.executor = name
+
+
+settings = Settings()

@@ -1,0 +1,167 @@
+"""Reverse-mode differentiation, for eager code and traces alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+from kerasish import tree
+from kerasish.core import arithmetic
+from kerasish.core.context import context
+from kerasish.core.conversion import convert
+from kerasish.core.primitive import Gradients
+from kerasish.core.tensor import Operand, Tensor
+from kerasish.core.variable import Variable
+
+
+class Differentiable(Protocol):
+    """A primitive, or anything else that has its `backward`."""
+
+    def backward(
+        self, needed: Sequence[bool], grads: Gradients, outs: Sequence[Tensor], *operands: Tensor
+    ) -> Gradients: ...
+
+
+class _Entry(NamedTuple):
+    rule: Differentiable
+    operands: tuple[Tensor, ...]
+    outs: tuple[Tensor, ...]
+
+
+class GradientTape:
+    """Records the ops inside its `with` block, so that `gradient` can differentiate them.
+
+    Trainable variables are watched when they are read, unless `watch_accessed_variables` is
+    false. A tape answers once unless it is `persistent`. Tapes nest, to any order.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent = persistent
+        self._watch_accessed_variables = watch_accessed_variables
+        self._entries: list[_Entry] = []
+        self._tracked: set[Tensor] = set()
+        # Every value that a watched variable had when it was read.
+        self._reads: dict[Variable, dict[Tensor, None]] = {}
+        self._is_spent = False
+
+    def __enter__(self) -> Self:
+        if self in context.tapes:
+            raise ValueError("This tape is already recording. Nest a new GradientTape in it.")
+        context.tapes += (self,)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        context.tapes = tuple(tape for tape in context.tapes if tape is not self)
+
+    def watch(self, tensor: Any) -> None:
+        """Tracks a tensor or variable, or any structure of them."""
+        for leaf in _operands(tensor, "watch"):
+            if isinstance(leaf, Variable):
+                self._reads.setdefault(leaf, {})
+            elif isinstance(leaf, Tensor):
+                self._tracked.add(leaf)
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """The variables that the tape watches, in the order in which it met them."""
+        return tuple(self._reads)
+
+    def note_read(self, variable: Variable, value: Tensor) -> None:
+        if (variable.trainable and self._watch_accessed_variables) or variable in self._reads:
+            self._reads.setdefault(variable, {})[value] = None
+            self._tracked.add(value)
+
+    def record(
+        self, rule: Differentiable, operands: tuple[Tensor, ...], outs: tuple[Tensor, ...]
+    ) -> None:
+        if not self._tracked.isdisjoint(operands):
+            floats = [out for out in outs if out.dtype.kind == "f"]
+            if floats:
+                self._tracked.update(floats)
+                self._entries.append(_Entry(rule, operands, outs))
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: str = "none",
+    ) -> Any:
+        """The gradient of the sum of `target` for each of `sources`, in their structure.
+
+        `output_gradients` weights the target's elements. A source that the target does not
+        depend on gets `None`, or zeros if `unconnected_gradients` is "zero".
+        """
+        if self._is_spent:
+            raise RuntimeError(
+                "This tape has already given its gradients. Ask for all of the sources in one "
+                "call, or use GradientTape(persistent=True)."
+            )
+        if unconnected_gradients not in ("none", "zero"):
+            raise ValueError(
+                f"Received unconnected_gradients={unconnected_gradients!r}; "
+                'expected "none" or "zero".'
+            )
+        leaves = _operands(sources, "differentiate with respect to")
+        targets = [convert(leaf) for leaf in _operands(target, "differentiate")]
+        weights = [None] * len(targets) if output_gradients is None else output_gradients
+        if output_gradients is not None:
+            weights = tree.flatten(weights) if tree.is_nested(target) else [weights]
+        values = [self._values_of(leaf) for leaf in leaves]
+        entries = list(self._entries)
+        if not self._persistent:
+            self._is_spent, self._entries, self._tracked = True, [], set()
+
+        totals: dict[Tensor, Tensor] = {}
+        for tensor, weight in zip(targets, weights, strict=True):
+            seed = convert(1 if weight is None else weight, tensor.dtype)
+            _accumulate(totals, tensor, arithmetic.broadcast_to(seed, tensor.dims))
+        _propagate(entries, totals, {value for group in values for value in group})
+
+        results = []
+        for leaf, group in zip(leaves, values, strict=True):
+            parts = [totals[value] for value in group if value in totals]
+            if not parts and unconnected_gradients == "zero":
+                parts = [arithmetic.full(leaf.dims, 0, leaf.dtype)]
+            results.append(sum(parts[1:], parts[0]) if parts else None)
+        return tree.pack_sequence_as(sources, results)
+
+    def _values_of(self, source: Operand) -> list[Tensor]:
+        if source.dtype.kind != "f":
+            return []
+        if isinstance(source, Variable):
+            return list(self._reads.get(source, ()))
+        return [source] if isinstance(source, Tensor) and source in self._tracked else []
+
+
+def _operands(structure: Any, action: str) -> list[Operand]:
+    leaves = tree.flatten(structure)
+    for leaf in leaves:
+        if not isinstance(leaf, Operand):
+            raise TypeError(
+                f"A tape can only {action} tensors and variables, but received "
+                f"{type(leaf).__name__}. Compute with `ops`, or use `ops.convert_to_tensor`."
+            )
+    return leaves
+
+
+def _accumulate(totals: dict[Tensor, Tensor], tensor: Tensor, grad: Tensor) -> None:
+    totals[tensor] = totals[tensor] + grad if tensor in totals else grad
+
+
+def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set[Tensor]) -> None:
+    """Extends `totals` from the targets back to `sources`, and to nothing else."""
+    reached, on_path = set(sources), []
+    for entry in entries:
+        if not reached.isdisjoint(entry.operands):
+            reached.update(entry.outs)
+            on_path.append(entry)
+    while on_path:
+        rule, operands, outs = on_path.pop()
+        # Dropping each gradient once it is used keeps the peak memory of eager code low.
+        grads = [totals.get(out) if out in sources else totals.pop(out, None) for out in outs]
+        if any(grad is not None for grad in grads):
+            needed = [x in reached and x.dtype.kind == "f" for x in operands]
+            results = rule.backward(needed, grads, outs, *operands)
+            for operand, grad in zip(operands, results, strict=True):
+                if grad is not None:
+                    _accumulate(totals, operand, grad)

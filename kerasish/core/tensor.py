@@ -1,0 +1,200 @@
+"""The one tensor type, and the operators that it shares with variables."""
+
+from __future__ import annotations
+
+import math
+import operator
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kerasish import core
+from kerasish.core.dtypes import FROM_NUMPY, DType
+from kerasish.core.errors import NotConcrete
+from kerasish.core.shapes import Dims, Shape, Size, Spec, Symbolic
+
+if TYPE_CHECKING:
+    from kerasish.core.graph import Node
+    from kerasish.core.variable import Variable
+
+
+def _operator(name: str) -> tuple[Any, Any]:
+    """The function `arithmetic.<name>` as an operator, and as its reflection."""
+
+    def forward(self: Operand, other: Any) -> Tensor:
+        return getattr(core.arithmetic, name)(self, other)
+
+    def reflected(self: Operand, other: Any) -> Tensor:
+        return getattr(core.arithmetic, name)(other, self)
+
+    return forward, reflected
+
+
+class Operand:
+    """What tensors and variables have in common: a shape, a dtype, and NumPy's operators."""
+
+    dims: Dims
+    dtype: DType
+
+    # Makes `ndarray + tensor` call our reflected operator.
+    __array_priority__ = 100
+
+    def concrete(self) -> np.ndarray:
+        """The values, which the caller must not change."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> Shape:
+        """The sizes, with `None` for those that are not known yet."""
+        return tuple([None if type(size) is Symbolic else size for size in self.dims])
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.dims, self.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dims)
+
+    @property
+    def size(self) -> Size:
+        return math.prod(self.dims)
+
+    @property
+    def T(self) -> Tensor:
+        return core.arithmetic.transpose(self)
+
+    def numpy(self) -> Any:
+        """A copy of the values: a NumPy array, or a NumPy scalar if there are no axes."""
+        return self.concrete().copy()[()]
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self.concrete().item()
+
+    def tolist(self) -> Any:
+        """The values as nested Python lists."""
+        return self.concrete().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("A tensor's values can only be handed to NumPy as a copy.")
+        return np.array(self.concrete(), dtype, order="C")
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.concrete().__dlpack_device__()
+
+    def __bool__(self) -> bool:
+        return bool(self.concrete())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.concrete())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else str(self)
+
+    def __len__(self) -> int:
+        if not self.dims:
+            raise TypeError("A scalar tensor has no length.")
+        return operator.index(self.dims[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return core.indexing.index(self, key)
+
+    def __neg__(self) -> Tensor:
+        return core.arithmetic.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return core.convert(self)
+
+    def __abs__(self) -> Tensor:
+        return core.arithmetic.absolute(self)
+
+    def __invert__(self) -> Tensor:
+        return core.arithmetic.bitwise_not(self)
+
+    def __eq__(self, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return False
+        return core.arithmetic.equal(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return True
+        return core.arithmetic.not_equal(self, other)
+
+    __hash__ = object.__hash__
+    __add__, __radd__ = _operator("add")
+    __sub__, __rsub__ = _operator("subtract")
+    __mul__, __rmul__ = _operator("multiply")
+    __truediv__, __rtruediv__ = _operator("divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide")
+    __mod__, __rmod__ = _operator("mod")
+    __pow__, __rpow__ = _operator("power")
+    __matmul__, __rmatmul__ = _operator("matmul")
+    __and__, __rand__ = _operator("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or")
+    __xor__, __rxor__ = _operator("bitwise_xor")
+    __lshift__, __rlshift__ = _operator("left_shift")
+    __rshift__, __rrshift__ = _operator("right_shift")
+    __lt__, __gt__ = _operator("less")
+    __le__, __ge__ = _operator("less_equal")
+
+
+class Tensor(Operand):
+    """An immutable array. It holds values (`array`) or, when symbolic, a graph `node`.
+
+    Make one with `ops.convert_to_tensor`: the constructor takes the array as its own.
+    """
+
+    array: np.ndarray | None = None
+    node: Node | None = None
+    # Set on the output of "softmax" or "sigmoid": that name, the softmax's axis, and the input.
+    # Cross-entropy reads it, to stay exact where the probabilities have rounded to 0 or 1.
+    logits: tuple[str, int | None, Tensor] | None = None
+    # The variable that these values were read from.
+    source: weakref.ref[Variable] | None = None
+    # Users' layers know the mask by this name.
+    _keras_mask: Any = None
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.dims = array.shape
+        self.dtype = FROM_NUMPY[array.dtype]
+
+    @staticmethod
+    def of(node: Node) -> Tensor:
+        """A symbolic tensor that stands for the result of `node`."""
+        self = object.__new__(Tensor)
+        self.node = node
+        self.dims, self.dtype = node.spec
+        return self
+
+    def concrete(self) -> np.ndarray:
+        if self.array is None:
+            raise NotConcrete(
+                f"Python needs the values of a symbolic tensor (shape {self.shape}), which has "
+                "none yet. Use `ops` functions in place of NumPy, and `ops.where` in place of `if`."
+            )
+        return self.array
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "source"}
+
+    def __repr__(self) -> str:
+        values = "symbolic" if self.array is None else np.array2string(self.array, separator=", ")
+        return f"<Tensor shape={self.shape}, dtype={self.dtype}, {values}>"

@@ -1,0 +1,148 @@
+"""Variables: the only mutable values."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from kerasish import naming
+from kerasish.core.context import context, recording_into
+from kerasish.core.conversion import convert
+from kerasish.core.dtypes import as_dtype
+from kerasish.core.shapes import can_match
+from kerasish.core.tensor import Operand, Tensor
+
+_AGGREGATIONS = (None, "none", "mean", "sum", "only_first_replica")
+
+
+class Form(Protocol):
+    """How an executor keeps its own copy of a variable, which it may update in place."""
+
+    def pack(self, array: np.ndarray) -> Any:
+        """A new copy of `array` in this form."""
+
+    def unpack(self, packed: Any) -> np.ndarray:
+        """A new plain array with the values of `packed`."""
+
+
+class Variable(Operand):
+    """A tensor that can be assigned. A value that was read earlier never changes.
+
+    `initializer` is the first value, or a function of `(shape, dtype=)` such as an Initializer.
+    `autocast` lets a layer read the variable in its compute dtype. `aggregation` says how the
+    assignments of replicas combine, and has no effect on one device.
+    """
+
+    regularizer: Callable[[Any], Any] | None = None
+    constraint: Callable[[Any], Any] | None = None
+
+    def __init__(
+        self,
+        initializer: Any,
+        shape: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        aggregation: str | None = "none",
+        name: str | None = None,
+    ) -> None:
+        if aggregation not in _AGGREGATIONS:
+            raise ValueError(f"Received aggregation={aggregation!r}; expected {_AGGREGATIONS}.")
+        self.name = naming.checked_name(name) if name else naming.unique_name("variable")
+        self.path = self.name
+        self.trainable, self.autocast, self.aggregation = bool(trainable), autocast, aggregation
+        if shape is not None and None in (shape := tuple(shape)):
+            raise ValueError(f"Variable {self.name!r} needs every size, but received {shape}.")
+        with recording_into(None):
+            if callable(initializer):
+                if shape is None:
+                    raise ValueError("A Variable that is made by an initializer needs a `shape`.")
+                dtype = as_dtype(dtype)
+                initializer = initializer(shape, dtype=dtype)
+            value = convert(initializer, dtype)
+            self.dims = value.dims if shape is None else tuple(map(int, shape))
+            self.dtype = value.dtype
+            self.store(self._checked(value).concrete())
+
+    def read(self) -> Tensor:
+        """The current value, as seen by the open tapes and trace."""
+        if context.trace:
+            tensor = context.trace.read(self)
+        else:
+            tensor = self._tensor if self._tensor is not None else self._unpacked()
+        for tape in context.tapes:
+            tape.note_read(self, tensor)
+        return tensor
+
+    @property
+    def value(self) -> Tensor:
+        return self.read()
+
+    def concrete(self) -> np.ndarray:
+        return self.read().concrete()
+
+    def assign(self, value: Any) -> Tensor:
+        """Replaces the value by one of the same shape, and returns it."""
+        tensor = self._checked(convert(value, self.dtype))
+        if context.trace:
+            context.trace.write(self, tensor)
+        else:
+            self.store(tensor.concrete())
+        return tensor
+
+    def assign_add(self, value: Any) -> Tensor:
+        """Adds `value` to the variable."""
+        return self.assign(self + value)
+
+    def assign_sub(self, value: Any) -> Tensor:
+        """Subtracts `value` from the variable."""
+        return self.assign(self - value)
+
+    def _checked(self, value: Tensor) -> Tensor:
+        if value.dims != self.dims and (
+            value.ndim != self.ndim or not all(map(can_match, value.dims, self.dims))
+        ):
+            raise ValueError(
+                f"Variable {self.path!r} has shape {self.shape}, but received a value of shape "
+                f"{value.shape}. Reshape the value to match."
+            )
+        return value
+
+    def store(self, array: np.ndarray) -> None:
+        """Takes `array`, which nobody will change, as the value. For executors."""
+        self._tensor: Tensor | None = self._as_read(array)
+        self._copies: dict[Form, Any] = {}
+
+    def borrow(self, form: Form, write: bool) -> Any:
+        """The copy that executors keep in `form`. To `write` to it makes every other copy stale."""
+        packed = self._copies.get(form)
+        if packed is None:
+            tensor = self._tensor if self._tensor is not None else self._unpacked()
+            packed = self._copies[form] = form.pack(tensor.concrete())
+        if write and (self._tensor is not None or len(self._copies) > 1):
+            self._tensor, self._copies = None, {form: packed}
+        return packed
+
+    def _unpacked(self) -> Tensor:
+        form, packed = next(iter(self._copies.items()))
+        self._tensor = self._as_read(form.unpack(packed))
+        return self._tensor
+
+    def _as_read(self, array: np.ndarray) -> Tensor:
+        tensor = Tensor(array)
+        tensor.source = weakref.ref(self)  # Weak, or every variable would be a reference cycle.
+        return tensor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_tensor": self.concrete(), "_copies": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.store(state["_tensor"])
+
+    def __repr__(self) -> str:
+        value = "" if context.trace else f", value={self.concrete()}"
+        return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}{value}>"

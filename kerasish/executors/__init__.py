@@ -1,0 +1,1 @@
+"""Executors run a graph with static shapes. They never hear of layers."""

@@ -1,0 +1,40 @@
+"""What every executor offers for one graph."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kerasish.core.graph import Graph
+from kerasish.core.variable import Variable
+
+
+class Executable:
+    """A graph that is ready to run. `variables` are the graph's state, in its order."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def run(
+        self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
+    ) -> list[np.ndarray]:
+        """One run: updates the variables and returns the outputs. Arguments are not changed."""
+        raise NotImplementedError
+
+    def run_batches(
+        self,
+        tables: Sequence[np.ndarray],
+        rows: range | np.ndarray,
+        variables: Sequence[Variable],
+        stack: bool,
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """One run for each batch of `rows`, whose length is a multiple of the batch size.
+
+        The arguments of a run are those rows of the C-contiguous `tables`. Every so often, and at
+        the end, this yields the number of runs since the last time and their outputs: those of
+        the last run, or with `stack` those of all of them, along a new first axis.
+        """
+        batch = self.graph.arguments[0].spec.dims[0]
+        for start in range(0, len(rows), batch):
+            chosen = np.asarray(rows[start : start + batch])
+            outputs = self.run([table[chosen] for table in tables], variables)
+            yield 1, [output[None] for output in outputs] if stack else outputs

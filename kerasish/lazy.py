@@ -1,0 +1,35 @@
+"""Loads a package's names on first use, so that `import kerasish` costs almost nothing."""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+_IMPORT = re.compile(r"^    from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def load_on_first_use(
+    package: str, path: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
+    """`__getattr__`, `__dir__` and `__all__` for the names that `path` imports for type checkers.
+
+    Reading them from the file's `if TYPE_CHECKING:` block means that each name is listed once.
+    """
+    with open(path, encoding="utf-8") as file:
+        homes = {
+            name: module
+            for module, names in _IMPORT.findall(file.read())
+            for name in re.findall(r"\w+", names)
+        }
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        if homes[name] == package:
+            return importlib.import_module(f"{package}.{name}")
+        value = getattr(importlib.import_module(homes[name]), name)
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return load, lambda: sorted(homes), sorted(homes)
