@@ -182,6 +182,16 @@ def _find(module: str | None, name: str, registered_name: str | None) -> Any:
     )
 
 
+def subclasses_in(namespace: Mapping[str, Any], *bases: type) -> dict[str, Any]:
+    """The public names of the subclasses of `bases` in a module's namespace, for `resolve`."""
+    return {
+        name: thing
+        for name, thing in namespace.items()
+        if isinstance(thing, type) and issubclass(thing, bases)
+        if thing not in bases and not name.startswith("_")
+    }
+
+
 def resolve(identifier: Any, family: str, known: Mapping[str, Any]) -> Any:
     """What each family's `get` does: a name, config, class or callable to a callable.
 
