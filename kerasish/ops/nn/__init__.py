@@ -1,0 +1,6 @@
+"""The ops that are particular to neural networks."""
+
+from kerasish.ops.activations import *
+from kerasish.ops.crossentropy import *
+from kerasish.ops.indexing import multi_hot, one_hot
+from kerasish.ops.normalization import *
