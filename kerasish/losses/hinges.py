@@ -1,0 +1,65 @@
+"""Losses for classifiers that keep a margin."""
+
+from typing import Any
+
+from kerasish import ops
+from kerasish.core import Tensor
+from kerasish.losses.alignment import one_hot_pair, paired, per_element
+from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+
+
+def _shortfall(name: str, y_true: Any, y_pred: Any) -> Tensor:
+    y_true, y_pred = paired(name, y_true, y_pred)
+    return ops.maximum(1 - ops.where(y_true == 0, -1, y_true) * y_pred, 0)
+
+
+@per_element
+def hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """`mean(maximum(1 - y_true * y_pred, 0))`, for labels -1 (or 0) and 1."""
+    return ops.mean(_shortfall("hinge", y_true, y_pred), -1)
+
+
+@per_element
+def squared_hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """`mean(maximum(1 - y_true * y_pred, 0) ** 2)`, for labels -1 (or 0) and 1."""
+    return ops.mean(ops.square(_shortfall("squared_hinge", y_true, y_pred)), -1)
+
+
+def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """How far the one-hot class's score is from leading every other score, and 0, by 1."""
+    y_true, y_pred = one_hot_pair("categorical_hinge", y_true, y_pred)
+    lead = ops.sum(y_true * y_pred, -1) - ops.max((1 - y_true) * y_pred, -1)
+    return ops.maximum(1 - lead, 0)
+
+
+class Hinge(LossFunctionWrapper):
+    """`hinge`, weighted and reduced."""
+
+    def __init__(
+        self, reduction: str | None = BATCH_MEAN, name: str | None = "hinge", dtype: Any = None
+    ) -> None:
+        super().__init__(hinge, reduction, name, dtype)
+
+
+class SquaredHinge(LossFunctionWrapper):
+    """`squared_hinge`, weighted and reduced."""
+
+    def __init__(
+        self,
+        reduction: str | None = BATCH_MEAN,
+        name: str | None = "squared_hinge",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(squared_hinge, reduction, name, dtype)
+
+
+class CategoricalHinge(LossFunctionWrapper):
+    """`categorical_hinge`, weighted and reduced."""
+
+    def __init__(
+        self,
+        reduction: str | None = BATCH_MEAN,
+        name: str | None = "categorical_hinge",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(categorical_hinge, reduction, name, dtype)

@@ -1,0 +1,100 @@
+"""The base classes of losses: weighting, masking and reduction."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kerasish import naming, ops, serialization
+from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core.dtypes import floatx
+from kerasish.core.errors import suggest
+from kerasish.core.shapes import larger
+from kerasish.losses.alignment import for_user_code
+from kerasish.losses.weighting import against, as_weights, mask_for, spread_scalar
+from kerasish.losses.wrapping import WrapsFunction
+
+BATCH_MEAN = "sum_over_batch_size"
+_REDUCTIONS = (BATCH_MEAN, "mean", "sum", "mean_with_sample_weight", "none")
+
+
+class Loss(serialization.Configurable):
+    """Weights and reduces the values of `call(y_true, y_pred)`, which a subclass writes.
+
+    `reduction` is "sum", or "none" (or `None`), or one that divides the weighted sum:
+    "sum_over_batch_size" and "mean" by the number of unmasked values, and
+    "mean_with_sample_weight" by the sum of their weights.
+    """
+
+    _not_in_config = ("dtype",)
+
+    def __init__(
+        self, name: str | None = None, reduction: str | None = BATCH_MEAN, dtype: Any = None
+    ) -> None:
+        if reduction is not None and reduction not in _REDUCTIONS:
+            raise ValueError(
+                f"Received reduction={reduction!r}. {suggest(str(reduction), _REDUCTIONS)}"
+            )
+        self.name = name or naming.unique_name(type(self).__name__)
+        self.reduction = reduction
+        self.dtype = as_dtype(getattr(dtype, "compute_dtype", dtype))
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        """The unweighted loss of each sample."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `call(y_true, y_pred)`.")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        weights = as_weights(sample_weight, self.dtype)
+        y_true, y_pred = self._operands(y_true, y_pred, weights)
+        values = convert(self.call(y_true, y_pred))
+        mask = mask_for(values, y_pred)
+        values = ops.cast(values, self.dtype)
+        if weights is not None:
+            if weights.dims and not values.dims:
+                single = weights.size == 1
+                values = values[None] if single else spread_scalar(self.name, values, weights)
+            weights = against(values, weights)
+            values = values * weights
+        if mask is not None:
+            values = ops.where(mask, values, 0)
+        return self._reduce(values, weights, mask)
+
+    def _operands(self, y_true: Any, y_pred: Any, weights: Any) -> tuple[Any, Any]:
+        return for_user_code(y_true, y_pred, self.dtype)
+
+    def _reduce(self, values: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor:
+        if self.reduction in (None, "none") or not values.dims:
+            return values
+        total = ops.sum(values)
+        if self.reduction == "sum":
+            return total
+        if self.reduction == "mean_with_sample_weight" and weights is not None:
+            kept = weights if mask is None else ops.where(mask, weights, 0)
+            return ops.divide_no_nan(total, ops.sum(kept))
+        if mask is not None:
+            return total / ops.maximum(ops.sum(ops.cast(mask, self.dtype)), 1)
+        return total / larger(values.size, 1)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        # Keras leaves the dtype out, which would change an unusual one on loading.
+        return config if self.dtype is floatx() else config | {"dtype": str(self.dtype)}
+
+
+class LossFunctionWrapper(WrapsFunction, Loss):
+    """The function `fn(y_true, y_pred, **kwargs)` as a `Loss`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        reduction: str | None = BATCH_MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name, reduction, dtype)
+        self._wrap(fn, kwargs)
+
+    def _wraps_our_own(self) -> bool:
+        return type(self).call is LossFunctionWrapper.call and super()._wraps_our_own()
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self._call_function(y_true, y_pred)

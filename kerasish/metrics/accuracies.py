@@ -1,0 +1,122 @@
+"""How often predictions are right. Each function gives 1 or 0 for each prediction."""
+
+from typing import Any
+
+from kerasish import ops
+from kerasish.core import Tensor, convert
+from kerasish.core.dtypes import floatx
+from kerasish.losses.alignment import label_pair, one_hot_pair, same_shape
+from kerasish.metrics.reduction import MeanMetricWrapper
+
+
+def accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """Whether each prediction equals its target."""
+    y_true, y_pred = same_shape("accuracy", y_true, y_pred)
+    return ops.cast(y_true == y_pred, floatx())
+
+
+def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
+    """Whether each target is 1 for a prediction above `threshold`, and 0 for any other."""
+    y_true, y_pred = same_shape("binary_accuracy", y_true, y_pred)
+    return ops.cast(y_true == ops.cast(y_pred > threshold, y_true.dtype), floatx())
+
+
+def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """Whether the largest prediction on the last axis is for the one-hot target's class."""
+    y_true, y_pred = one_hot_pair("categorical_accuracy", y_true, y_pred)
+    return ops.cast(ops.argmax(y_true, -1) == ops.argmax(y_pred, -1), floatx())
+
+
+def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """Whether the largest prediction on the last axis is at the index `y_true`."""
+    labels, y_pred = label_pair("sparse_categorical_accuracy", y_true, y_pred)
+    return ops.cast(labels == ops.argmax(y_pred, -1), floatx())
+
+
+def _checked_k(k: int) -> int:
+    if not isinstance(k, int) or k < 1:
+        raise ValueError(f"Received k={k!r}, but expected a whole number, 1 or more.")
+    return k
+
+
+def _in_top_k(labels: Tensor, y_pred: Tensor, k: int) -> Tensor:
+    is_label = labels[..., None] == ops.arange(y_pred.dims[-1])
+    score = ops.sum(ops.where(is_label, y_pred, 0), -1, keepdims=True)
+    ahead = ops.sum(ops.cast(y_pred > score, "int32"), -1)
+    # A NaN score, or a label that is no class, has nothing ahead of it but is not right.
+    is_scored = ops.any(is_label & (y_pred == score), -1)
+    return ops.cast(is_scored & (ahead < _checked_k(k)), floatx())
+
+
+def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
+    """Whether fewer than `k` classes score higher than the one-hot target's."""
+    y_true, y_pred = one_hot_pair("top_k_categorical_accuracy", y_true, y_pred)
+    return _in_top_k(ops.argmax(y_true, -1), y_pred, k)
+
+
+def sparse_top_k_categorical_accuracy(
+    y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
+) -> Tensor:
+    """Whether fewer than `k` classes score higher than the class `y_true`.
+
+    With `from_sorted_ids`, `y_pred` lists class indices, the best first, in place of scores.
+    """
+    labels, scores = label_pair("sparse_top_k_categorical_accuracy", y_true, y_pred)
+    if not from_sorted_ids:
+        return _in_top_k(labels, scores, k)
+    best = convert(y_pred)[..., : _checked_k(k)]
+    return ops.cast(ops.any(best == labels[..., None], -1), floatx())
+
+
+class Accuracy(MeanMetricWrapper):
+    """The mean of `accuracy`."""
+
+    def __init__(self, name: str | None = "accuracy", dtype: Any = None) -> None:
+        super().__init__(accuracy, name, dtype)
+
+
+class BinaryAccuracy(MeanMetricWrapper):
+    """The mean of `binary_accuracy`."""
+
+    def __init__(
+        self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
+    ) -> None:
+        super().__init__(binary_accuracy, name, dtype, threshold=threshold)
+
+
+class CategoricalAccuracy(MeanMetricWrapper):
+    """The mean of `categorical_accuracy`."""
+
+    def __init__(self, name: str | None = "categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(categorical_accuracy, name, dtype)
+
+
+class SparseCategoricalAccuracy(MeanMetricWrapper):
+    """The mean of `sparse_categorical_accuracy`."""
+
+    def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(sparse_categorical_accuracy, name, dtype)
+
+
+class TopKCategoricalAccuracy(MeanMetricWrapper):
+    """The mean of `top_k_categorical_accuracy`."""
+
+    def __init__(
+        self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: Any = None
+    ) -> None:
+        super().__init__(top_k_categorical_accuracy, name, dtype, k=k)
+
+
+class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
+    """The mean of `sparse_top_k_categorical_accuracy`."""
+
+    def __init__(
+        self,
+        k: int = 5,
+        name: str | None = "sparse_top_k_categorical_accuracy",
+        dtype: Any = None,
+        from_sorted_ids: bool = False,
+    ) -> None:
+        super().__init__(
+            sparse_top_k_categorical_accuracy, name, dtype, k=k, from_sorted_ids=from_sorted_ids
+        )

@@ -1,0 +1,158 @@
+"""The area under the ROC or the precision-recall curve."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasish import ops
+from kerasish.core import Tensor, convert
+from kerasish.core.context import initializing
+from kerasish.core.dtypes import FLOAT64
+from kerasish.core.errors import suggest
+from kerasish.core.settings import settings
+from kerasish.metrics.confusion import checked_thresholds, split_weights
+from kerasish.metrics.metric import Metric
+
+_COUNTS = ("true_positives", "false_positives", "true_negatives", "false_negatives")
+_METHODS = ("interpolation", "minoring", "majoring")
+
+
+class AUC(Metric):
+    """The area under the "ROC" or "PR" `curve`, from confusion counts at a row of thresholds.
+
+    There are `num_thresholds` even ones from 0 to 1, unless `thresholds` lists the inner ones.
+    `summation_method` joins the points: "interpolation", or steps that lie below ("minoring") or
+    above ("majoring"). With `multi_label` each column has its own curve, and their areas are
+    averaged; without, all columns share one. `label_weights` weights the columns either way.
+    """
+
+    def __init__(
+        self,
+        num_thresholds: int = 200,
+        curve: str = "ROC",
+        summation_method: str = "interpolation",
+        name: str | None = None,
+        dtype: Any = None,
+        thresholds: Any = None,
+        multi_label: bool = False,
+        num_labels: int | None = None,
+        label_weights: Any = None,
+        from_logits: bool = False,
+    ) -> None:
+        super().__init__(dtype, name)
+        if str(curve).upper() not in ("ROC", "PR"):
+            raise ValueError(f'Received curve={curve!r}, but expected "ROC" or "PR".')
+        if (method := str(summation_method).lower()) not in _METHODS:
+            raise ValueError(f"Received summation_method={method!r}. {suggest(method, _METHODS)}")
+        if thresholds is None and num_thresholds < 2:
+            raise ValueError(f"Received num_thresholds={num_thresholds}, but expected 2 or more.")
+        if num_labels and not multi_label:
+            raise ValueError("`num_labels` applies only together with multi_label=True.")
+        self.curve, self.summation_method = curve.upper(), method
+        self._inner = None if thresholds is None else sorted(checked_thresholds(thresholds))
+        self.num_thresholds = num_thresholds if self._inner is None else len(self._inner) + 2
+        self.multi_label, self.num_labels, self.from_logits = multi_label, num_labels, from_logits
+        self.label_weights = None if label_weights is None else np.ravel(label_weights).tolist()
+        self.built = False
+        if num_labels or not multi_label:
+            self._build(num_labels)
+
+    @property
+    def thresholds(self) -> list[float]:
+        """All of the thresholds; the first is below 0 and the last above 1."""
+        even = np.linspace(0, 1, self.num_thresholds)[1:-1].tolist()
+        return [-settings.epsilon, *(self._inner or even), 1 + settings.epsilon]
+
+    def _build(self, labels: int | None) -> None:
+        shape = (self.num_thresholds, labels) if self.multi_label else (self.num_thresholds,)
+        with initializing(self):
+            self.true_positives, self.false_positives, self.true_negatives, self.false_negatives = (
+                self._add_total(name, shape) for name in _COUNTS
+            )
+            self.built = True
+
+    def _last_passed(self, y_pred: Tensor) -> Tensor:
+        """The index of the highest threshold that each prediction is above."""
+        if self._inner is None:
+            places = ops.cast(ops.ceil(y_pred * (self.num_thresholds - 1)) - 1, "int32")
+            return ops.clip(places, 0, self.num_thresholds - 2)
+        passed = y_pred[..., None] > convert(self._inner, y_pred.dtype)
+        return ops.sum(ops.cast(passed, "int32"), -1)
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        y_pred, yes, no = split_weights(self.name, y_true, y_pred, sample_weight)
+        y_pred = ops.cast(y_pred, "float32") if y_pred.dtype.bits < 32 else y_pred
+        labels = y_pred.dims[-1] if y_pred.ndim > 1 else 1
+        if not self.built:
+            self._build(labels)
+        self._check_labels(labels)
+        bins = self._last_passed(ops.sigmoid(y_pred) if self.from_logits else y_pred)
+        if self.multi_label:
+            bins = bins * labels + ops.arange(labels)
+        elif self.label_weights is not None:
+            yes, no = yes * self.label_weights, no * self.label_weights
+        # A histogram costs one step a prediction, where comparing would cost one a threshold too.
+        for weights, above, below in (
+            (yes, self.true_positives, self.false_negatives),
+            (no, self.false_positives, self.true_negatives),
+        ):
+            counts = ops.segment_sum(ops.reshape(weights, -1), ops.reshape(bins, -1), above.size)
+            passing = ops.cumsum(ops.reshape(counts, above.dims)[::-1], 0)[::-1]
+            above.assign_add(passing)
+            below.assign_add(passing[:1] - passing)
+
+    def _check_labels(self, labels: int) -> None:
+        expected = self.true_positives.dims[1:] + np.shape(self.label_weights)
+        if any(size != labels for size in expected):
+            raise ValueError(
+                f"{self.name!r} received predictions for {labels} labels, but its `num_labels`, "
+                f"`label_weights` or earlier batches have {' and '.join(map(str, expected))}."
+            )
+
+    def _interpolated_precision(self) -> Tensor:
+        """The area of each strip, with the counts taken as linear between thresholds.
+
+        Precision is then not linear (Davis and Goadrich, 2006), but it has a closed integral.
+        """
+        hits = self.true_positives.read()
+        chosen = hits + self.false_positives
+        gain = hits[:-1] - hits[1:]
+        slope = ops.divide_no_nan(gain, chosen[:-1] - chosen[1:])
+        intercept = hits[1:] - slope * chosen[1:]
+        growth = ops.where(chosen[1:] > 0, chosen[:-1] / chosen[1:], 1)
+        positives = hits[1:] + self.false_negatives[1:]
+        return ops.divide_no_nan(slope * (gain + intercept * ops.log(growth)), positives)
+
+    def _strips(self) -> Tensor:
+        if self.curve == "PR" and self.summation_method == "interpolation":
+            return self._interpolated_precision()
+        hits, alarms = self.true_positives, self.false_positives
+        recall = ops.divide_no_nan(hits, hits + self.false_negatives)
+        if self.curve == "ROC":
+            x, y = ops.divide_no_nan(alarms, alarms + self.true_negatives), recall
+        else:
+            x, y = recall, ops.divide_no_nan(hits, hits + alarms)
+        if self.summation_method == "interpolation":
+            heights = 0.5 * (y[:-1] + y[1:])
+        else:
+            pick = ops.minimum if self.summation_method == "minoring" else ops.maximum
+            heights = pick(y[:-1], y[1:])
+        return (x[:-1] - x[1:]) * heights
+
+    def result(self) -> Tensor:
+        if not self.built:
+            return convert(0, self.dtype)
+        areas = ops.sum(self._strips(), 0)
+        if self.multi_label and self.label_weights is not None:
+            weights = convert(self.label_weights, FLOAT64)
+            areas = ops.divide_no_nan(ops.sum(areas * weights), ops.sum(weights))
+        return ops.cast(ops.mean(areas), self.dtype)
+
+    def _config_value(self, name: str) -> Any:
+        return super()._config_value("_inner" if name == "thresholds" else name)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if self._inner is None:
+            config.pop("thresholds", None)
+        return config

@@ -1,0 +1,37 @@
+"""Optimizers, and `schedules` for their learning rates."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kerasish import serialization
+from kerasish.optimizers import schedules
+from kerasish.optimizers.adam import Adam, AdamW
+from kerasish.optimizers.optimizer import Optimizer
+from kerasish.optimizers.rmsprop import RMSprop
+from kerasish.optimizers.sgd import SGD
+
+_KNOWN = serialization.subclasses_in(globals(), Optimizer)
+_KNOWN |= {name.lower(): cls for name, cls in _KNOWN.items()}
+
+
+def get(identifier: Any) -> Any:
+    """The optimizer for a name in any case, a config or a class. `None` stays `None`."""
+    if identifier is None or isinstance(identifier, Optimizer):
+        return identifier
+    if isinstance(identifier, str) and identifier.lower() in _KNOWN:
+        identifier = identifier if identifier in _KNOWN else identifier.lower()
+    optimizer = serialization.resolve(identifier, "optimizer", _KNOWN)
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f'Received {identifier!r}, but expected an optimizer, such as "adam".')
+    return optimizer
+
+
+def serialize(optimizer: Any) -> Any:
+    """`optimizer`'s settings as JSON data, without its slots."""
+    return serialization.serialize(optimizer)
+
+
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The optimizer that `serialize` described."""
+    with serialization.custom_object_scope(custom_objects):
+        return get(config)

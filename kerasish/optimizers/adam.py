@@ -1,0 +1,92 @@
+"""Adam, without and with weight decay."""
+
+from typing import Any
+
+from kerasish import ops
+from kerasish.core import Tensor
+from kerasish.optimizers import arguments
+from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.optimizers.state import SlotGroups
+
+
+class Adam(Optimizer):
+    """Steps by the gradient's mean over the root of its mean square, both corrected for bias.
+
+    They decay by `beta_1` and `beta_2` a step. `amsgrad` uses the largest mean square so far.
+    `Optimizer` has the other arguments.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        amsgrad: bool = False,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**arguments.shared(locals()))
+        self.beta_1 = arguments.below_one("beta_1", beta_1)
+        self.beta_2 = arguments.below_one("beta_2", beta_2)
+        self.epsilon, self.amsgrad = arguments.not_negative("epsilon", epsilon), amsgrad
+
+    def slot_names(self) -> SlotGroups:
+        groups: SlotGroups = [("momentum", "velocity")]
+        return [*groups, ("velocity_hat",)] if self.amsgrad else groups
+
+    def step_size(self, learning_rate: Tensor) -> Tensor:
+        # Epsilon meets the uncorrected root, as in Keras, so the whole correction is a scalar.
+        step = ops.cast(self.iterations + 1, learning_rate.dtype)
+        return learning_rate * ops.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)
+
+    def update(
+        self, weight: Tensor, grad: Tensor, old: Slots, rate: Tensor
+    ) -> tuple[Tensor, Slots]:
+        mean = old["momentum"] + (grad - old["momentum"]) * (1 - self.beta_1)
+        square = old["velocity"] + (grad * grad - old["velocity"]) * (1 - self.beta_2)
+        new = {"momentum": mean, "velocity": square}
+        if self.amsgrad:
+            square = new["velocity_hat"] = ops.maximum(old["velocity_hat"], square)
+        return weight - rate * mean / (ops.sqrt(square) + self.epsilon), new
+
+
+class AdamW(Adam):
+    """Adam with a weight decay that is apart from the gradient, and on by default."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        weight_decay: float = 0.004,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        amsgrad: bool = False,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        arguments.not_negative("weight_decay", weight_decay)
+        super().__init__(
+            beta_1=beta_1,
+            beta_2=beta_2,
+            epsilon=epsilon,
+            amsgrad=amsgrad,
+            **arguments.shared(locals()),
+        )

@@ -1,0 +1,65 @@
+"""Checks on the hyperparameters of optimizers and schedules."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+_SHARED = (
+    *("learning_rate", "weight_decay", "clipnorm", "clipvalue", "global_clipnorm", "use_ema"),
+    *("ema_momentum", "ema_overwrite_frequency", "loss_scale_factor"),
+    *("gradient_accumulation_steps", "name"),
+)
+_RENAMED = {
+    "lr": "Use `learning_rate`.",
+    "decay": "Pass `schedules.InverseTimeDecay(learning_rate, 1, decay)` as the learning rate.",
+}
+
+
+def shared(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a constructor's `locals()` that are for the base class `Optimizer`."""
+    return {name: arguments[name] for name in _SHARED} | arguments["kwargs"]
+
+
+def reject_unknown(owner: str, kwargs: dict[str, Any]) -> None:
+    """Raises for the first of `kwargs`, which no constructor has taken."""
+    for name in kwargs:
+        fix = _RENAMED.get(name, f"See `help({owner})` for its arguments.")
+        raise ValueError(f"{owner} has no argument {name!r}. {fix}")
+
+
+def _number(name: str, value: Any, holds: Any, expected: str) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, (int, float)) or not holds(value):
+        raise ValueError(f"Received {name}={value!r}, but expected {expected}.")
+    return value
+
+
+def fraction(name: str, value: Any) -> float:
+    """`value`, if it is from 0 to 1."""
+    return _number(name, value, lambda x: 0 <= x <= 1, "a number from 0 to 1")
+
+
+def below_one(name: str, value: Any) -> float:
+    """`value`, if it is at least 0 and less than 1."""
+    return _number(name, value, lambda x: 0 <= x < 1, "a number from 0 to just below 1")
+
+
+def not_negative(name: str, value: Any) -> float:
+    """`value`, if it is finite and 0 or more."""
+    return _number(name, value, lambda x: 0 <= x < math.inf, "a finite number, 0 or more")
+
+
+def positive(name: str, value: Any) -> float:
+    """`value`, if it is finite and above 0."""
+    return _number(name, value, lambda x: 0 < x < math.inf, "a positive number")
+
+
+def count(name: str, value: Any) -> int:
+    """`value`, if it is a whole number above 0."""
+    return _number(name, value, lambda x: isinstance(x, int) and x > 0, "a whole number above 0")
+
+
+def optional(check: Any, name: str, value: Any) -> Any:
+    """`None`, or else `value` if it passes `check`."""
+    return None if value is None else check(name, value)

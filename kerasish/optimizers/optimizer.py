@@ -1,0 +1,282 @@
+"""One step of any optimizer: accumulate, clip, decay, update, constrain and average."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from kerasish import ops
+from kerasish.core import DType, Tensor, Variable, convert
+from kerasish.core.dtypes import FLOAT32, FLOAT64
+from kerasish.core.errors import notify
+from kerasish.core.shapes import can_match
+from kerasish.optimizers import arguments
+from kerasish.optimizers.arguments import optional
+from kerasish.optimizers.state import OptimizerState, SlotGroups
+
+Slots = dict[str, Tensor]
+Gradients = list[tuple[Variable, Tensor]]
+
+
+class Optimizer(OptimizerState):
+    """Turns gradients into new weights.
+
+    A subclass either lists its `slot_names` and writes the pure rule `update`, or, as in Keras,
+    makes variables in `build` and assigns them in `update_step`.
+
+    `learning_rate` is a number, a schedule, or a function of no arguments. `weight_decay` shrinks
+    each weight by `learning_rate * weight_decay` of itself before its update. At most one limit
+    applies to gradients: `clipnorm` to the norm of each, `global_clipnorm` to that of all
+    together, or `clipvalue` to each element. `use_ema` keeps a moving average of the weights,
+    which replaces them every `ema_overwrite_frequency` updates and at the end of `fit`.
+    `loss_scale_factor` multiplies the loss in `scale_loss`, and is divided out of the gradients.
+    With `gradient_accumulation_steps`, that many calls make one update, from their mean gradient.
+    """
+
+    _unguarded = frozenset({"_decays"})
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        arguments.reject_unknown(type(self).__name__, kwargs)
+        if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
+            raise ValueError("Set only one of `clipnorm`, `clipvalue` and `global_clipnorm`.")
+        super().__init__(learning_rate, name)
+        self.weight_decay = optional(arguments.not_negative, "weight_decay", weight_decay)
+        self.clipnorm = optional(arguments.not_negative, "clipnorm", clipnorm)
+        self.clipvalue = optional(arguments.not_negative, "clipvalue", clipvalue)
+        self.global_clipnorm = optional(arguments.not_negative, "global_clipnorm", global_clipnorm)
+        self.use_ema, self.ema_momentum = use_ema, arguments.fraction("ema_momentum", ema_momentum)
+        self.ema_overwrite_frequency = optional(
+            arguments.count, "ema_overwrite_frequency", ema_overwrite_frequency
+        )
+        self.loss_scale_factor = optional(
+            arguments.positive, "loss_scale_factor", loss_scale_factor
+        )
+        self.gradient_accumulation_steps = optional(
+            arguments.count, "gradient_accumulation_steps", gradient_accumulation_steps
+        )
+        self._exclusions: tuple[Variable | str, ...] = ()
+        self._decays: dict[Variable, bool] = {}
+
+    def slot_names(self) -> SlotGroups:
+        """The slots that each weight needs. Those in one tuple are saved weight by weight."""
+        return []
+
+    def step_size(self, learning_rate: Tensor) -> Tensor:
+        """The `rate` for `update`. Factors that all weights share go here, to be computed once."""
+        return learning_rate
+
+    def update(
+        self, weight: Tensor, grad: Tensor, old: Slots, rate: Tensor
+    ) -> tuple[Tensor, Slots]:
+        """The new value of one weight, and those of its slots."""
+        raise NotImplementedError(f"{type(self).__name__} needs an `update_step` method.")
+
+    def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
+        """Updates one weight and its slots."""
+        rate = self.step_size(convert(learning_rate, _scalar_dtype(variable.dtype)))
+        self._assign_update(variable, convert(gradient, variable.dtype), rate)
+
+    def _assign_update(self, weight: Variable, grad: Tensor, rate: Tensor) -> None:
+        old = {
+            name: self._slots[name][weight].read() for group in self.slot_names() for name in group
+        }
+        value, new = self.update(weight.read(), grad, old, ops.cast(rate, weight.dtype))
+        weight.assign(value)
+        for name, slot in new.items():
+            self._slots[name][weight].assign(slot)
+
+    def _all_slots(self) -> SlotGroups:
+        own: SlotGroups = [("average",)] if self.use_ema else []
+        if self.gradient_accumulation_steps:
+            own.append(("gradient_accumulator",))
+        return own + self.slot_names()
+
+    def initial_slot(self, name: str, weight: Variable) -> Any:
+        # A weight that joins late must not be averaged with zeros.
+        return (lambda shape, dtype: weight.read()) if name == "average" else "zeros"
+
+    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Any:
+        """`apply` for pairs `(gradient, weight)`. Returns the variable that counts the calls."""
+        pairs = list(grads_and_vars)
+        if not pairs:
+            raise ValueError(
+                "apply_gradients received no (gradient, weight) pairs. A `zip` can be used only "
+                "once, and a model has no weights until it is built."
+            )
+        self.apply([grad for grad, _ in pairs], [weight for _, weight in pairs])
+        return self._calls
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
+        """Takes one step. The weights default to those that the optimizer was built for.
+
+        A weight whose gradient is `None` stays as it is, with a notice; if all are, it raises.
+        """
+        if trainable_variables is None and not self.built:
+            raise ValueError("Pass `trainable_variables` too, or call `build` with them first.")
+        weights = list(self._indices if trainable_variables is None else trainable_variables)
+        gradients = _checked(list(grads), weights)
+        if not gradients:
+            return
+        self._ensure_built(weights)
+        if self.loss_scale_factor:
+            gradients = [(w, grad * (1 / self.loss_scale_factor)) for w, grad in gradients]
+        if self.gradient_accumulation_steps:
+            self._accumulate(gradients, weights, self.gradient_accumulation_steps)
+        else:
+            self._step(gradients, weights)
+        self._calls.assign_add(1)
+
+    def _accumulate(self, gradients: Gradients, weights: list[Variable], steps: int) -> None:
+        """Computes the step at every call, and keeps its results only when it is due."""
+        is_due = (self._calls + 1) % steps == 0
+        stores = self._slots["gradient_accumulator"]
+        totals = [(weight, stores[weight] + grad) for weight, grad in gradients]
+        before = {variable: variable.read() for variable in (*weights, *self._variables)}
+        self._step([(weight, total * (1 / steps)) for weight, total in totals], weights)
+        for variable, old in before.items():
+            if (new := variable.read()) is not old:
+                variable.assign(ops.where(is_due, new, old))
+        for weight, total in totals:
+            stores[weight].assign(ops.where(is_due, 0, total))
+
+    def _step(self, gradients: Gradients, weights: list[Variable]) -> None:
+        learning_rate = self.learning_rate
+        has_own_step = type(self).update_step is not Optimizer.update_step
+        scalars: dict[DType, _Scalars] = {}
+        for weight, grad in self._clipped(gradients):
+            if weight.dtype not in scalars:
+                scalars[weight.dtype] = self._scalars(learning_rate, weight.dtype)
+            plain_rate, rate, decay = scalars[weight.dtype]
+            if decay is not None and self._is_decayed(weight):
+                weight.assign(weight - weight * decay)
+            if has_own_step:
+                self.update_step(grad, weight, plain_rate)
+            else:
+                self._assign_update(weight, grad, rate)
+            if weight.constraint is not None:
+                weight.assign(weight.constraint(weight.read()))
+        if self.use_ema:
+            self._average(weights)
+
+    def _scalars(self, learning_rate: Any, dtype: DType) -> "_Scalars":
+        rate = convert(learning_rate, _scalar_dtype(dtype))
+        decay = ops.cast(rate * self.weight_decay, dtype) if self.weight_decay else None
+        return _Scalars(rate, self.step_size(rate), decay)
+
+    def _clipped(self, gradients: Gradients) -> Gradients:
+        if limit := self.clipvalue:
+            return [(weight, ops.clip(grad, -limit, limit)) for weight, grad in gradients]
+        if limit := self.clipnorm:
+            return [(weight, _scaled(grad, _shrink([grad], limit))) for weight, grad in gradients]
+        if limit := self.global_clipnorm:
+            factor = _shrink([grad for _, grad in gradients], limit)
+            return [(weight, _scaled(grad, factor)) for weight, grad in gradients]
+        return gradients
+
+    def _average(self, weights: list[Variable]) -> None:
+        done, every = convert(self.iterations), self.ema_overwrite_frequency
+        # The first update starts the average afresh.
+        momentum = ops.where(done == 0, 0.0, self.ema_momentum)
+        share = 1 - momentum
+        overwrites = (done + 1) % every == 0 if every else None
+        for weight in weights:
+            slot = self._slots["average"][weight]
+            average = slot.assign(momentum * slot + share * weight)
+            if overwrites is not None:
+                weight.assign(ops.where(overwrites, average, weight))
+
+    def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
+        """Replaces these weights by their moving averages, if `use_ema`. `fit` ends with this."""
+        averages = self._slots.get("average", {}) if self.use_ema else {}
+        for weight in var_list:
+            if weight in averages:
+                weight.assign(ops.where(self.iterations == 0, weight, averages[weight]))
+
+    def scale_loss(self, loss: Any) -> Any:
+        """`loss` times `loss_scale_factor`. Differentiate this, and `apply` undoes the factor."""
+        return loss * self.loss_scale_factor if self.loss_scale_factor else loss
+
+    def exclude_from_weight_decay(
+        self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
+    ) -> None:
+        """Spares these weights, and those whose name matches one of these regular expressions."""
+        names = [var_names] if isinstance(var_names, str) else var_names
+        self._exclusions, self._decays = (*(var_list or ()), *(names or ())), {}
+
+    def _is_decayed(self, weight: Variable) -> bool:
+        if weight not in self._decays:
+            self._decays[weight] = not any(
+                re.search(item, weight.name) if isinstance(item, str) else item is weight
+                for item in self._exclusions
+            )
+        return self._decays[weight]
+
+
+class _Scalars(NamedTuple):
+    learning_rate: Tensor
+    step_size: Tensor
+    decay: Tensor | None
+
+
+def _scalar_dtype(dtype: DType) -> DType:
+    """Half floats are too coarse for factors such as `1 - 0.999 ** step`."""
+    return FLOAT64 if dtype is FLOAT64 else FLOAT32
+
+
+def _scaled(grad: Tensor, factor: Tensor) -> Tensor:
+    return grad * ops.cast(factor, grad.dtype)
+
+
+def _shrink(grads: list[Tensor], limit: float) -> Tensor:
+    """The factor, at most 1, that brings the joint norm of `grads` within `limit`."""
+    squares = [ops.sum(ops.square(ops.cast(grad, _scalar_dtype(grad.dtype)))) for grad in grads]
+    return limit / ops.maximum(ops.sqrt(sum(squares[1:], squares[0])), limit)
+
+
+def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
+    """The weights that have a gradient, each with it as a tensor of its own shape and dtype."""
+    if len(grads) != len(weights):
+        raise ValueError(
+            f"Received {len(grads)} gradients for {len(weights)} weights. Pass the same list of "
+            "weights to the tape and to the optimizer."
+        )
+    gradients, missing = [], []
+    for grad, weight in zip(grads, weights, strict=True):
+        if not isinstance(weight, Variable):
+            raise TypeError(
+                f"An optimizer updates Variables, but received {type(weight).__name__}. "
+                "Gradients come first, and the weights second."
+            )
+        if grad is None:
+            missing.append(weight.path)
+            continue
+        grad = convert(grad, weight.dtype)
+        if grad.dims != weight.dims and (
+            grad.ndim != weight.ndim or not all(map(can_match, grad.dims, weight.dims))
+        ):
+            raise ValueError(
+                f"Received a gradient of shape {grad.shape} for {weight.path!r}, which has shape "
+                f"{weight.shape}. Give the gradients in the order of the weights."
+            )
+        gradients.append((weight, grad))
+    if missing and not gradients:
+        raise ValueError(
+            f"No weight has a gradient: {missing}. Compute the loss inside the tape, from the "
+            "model's predictions, with ops that have a slope (not NumPy, `round` or `argmax`)."
+        )
+    if missing:
+        notify(f"The loss does not depend on the weights {missing}, so they are not trained.")
+    return gradients
