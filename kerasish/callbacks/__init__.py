@@ -1,0 +1,14 @@
+"""Objects that watch or steer `fit`, `evaluate` and `predict`."""
+
+from typing import TYPE_CHECKING
+
+from kerasish.lazy import load_on_first_use
+
+if TYPE_CHECKING:
+    from kerasish.callbacks.base import Callback, CallbackList, LambdaCallback
+    from kerasish.callbacks.history import History
+    from kerasish.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
+    from kerasish.callbacks.progress import ProgbarLogger
+    from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
+else:
+    __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -1,0 +1,299 @@
+"""The training methods of a model. The work is done in `kerasish.training`."""
+
+from __future__ import annotations
+
+import inspect
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import kerasish
+from kerasish import ops, training
+from kerasish.core import GradientTape, Tensor
+from kerasish.core.context import context
+from kerasish.core.errors import notify
+from kerasish.training.packing import unpack_x_y_sample_weight
+
+if TYPE_CHECKING:
+    from kerasish.callbacks import History
+    from kerasish.training.objective import Objective
+    from kerasish.training.steps import Steps
+
+
+@cache
+def _takes_training(compute_loss: Any) -> bool:
+    return "training" in inspect.signature(compute_loss).parameters
+
+
+class Trainable:
+    """Gives a layer `compile`, `fit`, `evaluate` and `predict`.
+
+    To change what a step does, override `train_step`, `test_step`, `predict_step`,
+    `compute_loss` or `compute_metrics`. Overrides are compiled just as the originals are.
+    """
+
+    _unguarded = frozenset(
+        {"history", "stop_training", "stop_evaluating", "stop_predicting", "_shuffle_seed"}
+        | {"_step_functions", "steps_per_execution"}
+    )
+
+    optimizer: Any = None
+    loss: Any = None
+    history: History | None = None
+    run_eagerly = False
+    jit_compile = True
+    steps_per_execution = 1
+    # A callback sets one of these to end the method that is under way.
+    stop_training = stop_evaluating = stop_predicting = False
+    _objective: Objective | None = None
+    _shuffle_seed: int | None = None
+    _step_functions: Steps | None = None
+
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+        steps_per_execution: int = 1,
+        jit_compile: bool | str = "auto",
+        auto_scale_loss: bool = True,
+    ) -> None:
+        """Chooses how to train: each argument is a name, an object or a function.
+
+        With several outputs, `loss`, `loss_weights` and the metrics are lists in the outputs'
+        order, or dicts by their names. Only `weighted_metrics` see sample and class weights.
+        `run_eagerly=True` or `jit_compile=False` runs op by op, for debugging. Callbacks' batch
+        hooks are called once every `steps_per_execution` steps.
+        """
+        if jit_compile not in (True, False, "auto"):
+            raise ValueError(f'Received jit_compile={jit_compile!r}; expected a bool or "auto".')
+        policy = getattr(getattr(self, "dtype_policy", None), "name", None)
+        if auto_scale_loss and policy == "mixed_float16":
+            raise NotImplementedError("Loss scaling is not supported. Pass auto_scale_loss=False.")
+        steps = training.positive(steps_per_execution, "steps_per_execution")
+        objective = training.Objective(self, loss, loss_weights, metrics, weighted_metrics)
+        self.optimizer = None if optimizer is None else kerasish.optimizers.get(optimizer)
+        self._objective, self.steps_per_execution, self._step_functions = objective, steps, None
+        self.run_eagerly, self.jit_compile = bool(run_eagerly), bool(jit_compile)
+        vars(self)["loss"] = loss  # Past the tracking of attributes, which would wrap a list.
+
+    @property
+    def compiled(self) -> bool:
+        """Whether `compile` has been called."""
+        return self._objective is not None
+
+    def _compiled(self, method: str) -> Objective:
+        if self._objective is None:
+            raise ValueError(f"Call `compile(optimizer, loss)` on the model before `{method}`.")
+        return self._objective
+
+    @property
+    def _steps(self) -> Steps:
+        if self._step_functions is None:
+            self._step_functions = training.Steps(self)
+        return self._step_functions
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The loss's tracker, the compiled metrics as one, and those that layers hold."""
+        compiled = self._objective.all_metrics() if self._objective else []
+        return compiled + list(getattr(super(), "metrics", ()))
+
+    def _metrics_by_name(self) -> dict[str, Any]:
+        """Each metric under its name in the logs, in the order in which `evaluate` lists them."""
+        found: dict[str, Any] = {}
+        last: dict[str, Any] = {}
+        for metric in self.metrics:
+            if self._objective and metric is self._objective.metrics:
+                group = {name: entry.metric for name, entry in metric.entries.items()}
+                # As in Keras, those that are named after an output come last, sorted.
+                found.update({name: m for name, m in group.items() if name == m.name})
+                last.update(sorted(group.items()))
+            else:
+                found[metric.name] = metric
+        return found | {name: metric for name, metric in last.items() if name not in found}
+
+    @property
+    def metrics_names(self) -> list[str]:
+        """The names of the values that `evaluate` lists. Compiled metrics join at the first step."""
+        return list(self._metrics_by_name())
+
+    def reset_metrics(self) -> None:
+        """Resets every metric, as happens before each epoch and each evaluation."""
+        for metric in self.metrics:
+            metric.reset_state()
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        """Each metric's current value by name: floats, or tensors inside a compiled step."""
+        results = {}
+        for metric in self.metrics:
+            result = metric.result()
+            results.update(result if isinstance(result, dict) else {metric.name: result})
+        return results if context.trace else training.as_logs(results)
+
+    def compute_loss(
+        self: Any,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        """The compiled loss plus the layers' own `losses`, such as those of regularizers."""
+        compiled = self._compiled("compute_loss").loss
+        terms = [] if compiled.is_empty else [compiled(y, y_pred, sample_weight)]
+        terms += [ops.sum(loss) for loss in self.losses]
+        if not terms:
+            raise ValueError("The model has no loss. Give `compile` one, or call `add_loss`.")
+        return sum(terms[1:], terms[0])
+
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
+    ) -> dict[str, Any]:
+        """Updates the compiled metrics, and returns the value of every metric by name."""
+        compiled = self._compiled("compute_metrics").metrics
+        if not compiled.is_empty:
+            compiled.update_state(y, y_pred, sample_weight)
+        return self.get_metrics_result()
+
+    def _forward(self: Any, x: Any, training: bool) -> Any:
+        return self(x, training=training) if self.call_takes_training else self(x)
+
+    def _loss_of(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
+        """Calls `compute_loss`, whose overrides may lack `training`, and tracks its mean."""
+        mode = {"training": training} if _takes_training(type(self).compute_loss) else {}
+        loss = self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **mode)
+        self._compiled("a step").track(loss, x)
+        return loss
+
+    def train_step(self: Any, data: Any) -> dict[str, Any]:
+        """Updates the weights from one batch, and returns the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        if self.optimizer is None:
+            raise ValueError("The model was compiled with optimizer=None, so it cannot train.")
+        with GradientTape() as tape:
+            y_pred = self._forward(x, training=True)
+            loss = self._loss_of(x, y, y_pred, sample_weight, training=True)
+        # The metrics come first, so that data that they refuse leaves the weights as they were.
+        logs = self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+        if weights := self.trainable_weights:
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+        else:
+            notify("The model has no trainable weights, so training leaves it as it is.")
+        return logs
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        """Updates the metrics from one batch, and returns the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        y_pred = self._forward(x, training=False)
+        self._loss_of(x, y, y_pred, sample_weight, training=False)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        """The outputs for one batch."""
+        return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: dict[int, float] | None = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: Any = 1,
+    ) -> History:
+        """Trains from `initial_epoch` until `epochs`, and returns the History.
+
+        `x` and `y` are arrays, lists, tensors or data frames, or lists or dicts of them, taken
+        in batches of 32 by default. Or `x` alone is a PyDataset, generator or other iterable of
+        `(x, y)` or `(x, y, sample_weight)` batches; `shuffle` then reorders a PyDataset's
+        batches and leaves the others alone.
+
+        `validation_data` takes the same forms, with arrays as a tuple. Without it,
+        `validation_split` holds out that share of the last rows, before any shuffling.
+        `validation_freq` is an interval, or a list of epochs counted from 1. `verbose` is 0 for
+        silence, 1 for a bar where one can be seen, and 2 for just a line an epoch.
+        """
+        self._compiled("fit")
+        source, validation = training.open_for_fit(
+            self,
+            (x, y, sample_weight),
+            batch_size,
+            class_weight,
+            validation_data,
+            validation_split,
+            validation_batch_size,
+        )
+        source.limit(steps_per_epoch, "steps_per_epoch")
+        if validation:
+            validation.limit(validation_steps, "validation_steps")
+        span = range(initial_epoch, epochs)
+        return training.fit(
+            self, source, validation, span, validation_freq, shuffle, callbacks, verbose
+        )
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """The loss, or with metrics a list in the order of `metrics_names`. Data is as in `fit`."""
+        self._compiled("evaluate")
+        source = training.open_source(self, x, y, sample_weight, batch_size)
+        source.limit(steps, "steps")
+        return training.evaluate(self, source, callbacks, verbose, return_dict)
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        """The outputs for `x`, as NumPy arrays in the outputs' structure. Data is as in `fit`."""
+        source = training.open_source(self, x, None, None, batch_size)
+        source.limit(steps, "steps")
+        return training.predict(self, source, callbacks, verbose)
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: dict[int, float] | None = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """One update from this batch. Returns its loss and metrics, as `evaluate` would."""
+        self._compiled("train_on_batch")
+        parts = x, y, sample_weight
+        return training.measure_batch(self, "train", parts, class_weight, return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        """The loss and metrics of this batch, as `evaluate` gives them."""
+        self._compiled("test_on_batch")
+        return training.measure_batch(self, "test", (x, y, sample_weight), None, return_dict)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        """The outputs for this batch, as NumPy arrays."""
+        return training.predict_batch(self, x)

@@ -1,0 +1,20 @@
+"""The one loop behind fit, evaluate and predict, and what feeds it."""
+
+from typing import TYPE_CHECKING
+
+from kerasish.lazy import load_on_first_use
+
+if TYPE_CHECKING:
+    from kerasish.training.objective import Objective
+    from kerasish.training.running import (
+        evaluate,
+        fit,
+        measure_batch,
+        open_for_fit,
+        predict,
+        predict_batch,
+    )
+    from kerasish.training.sources import open_source, positive
+    from kerasish.training.steps import Steps, as_logs
+else:
+    __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -1,0 +1,143 @@
+"""The one loop behind fit, evaluate and predict."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kerasish import tree
+from kerasish.callbacks.base import CallbackList
+from kerasish.core.errors import InvalidValue
+from kerasish.jit import Program
+from kerasish.training.sources import Arrays, Source, locate
+from kerasish.training.steps import as_logs
+
+_STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
+
+
+class Loop:
+    """Runs a model's "train", "test" or "predict" step over a source, an epoch at a time."""
+
+    def __init__(self, model: Any, mode: str, source: Source, callbacks: CallbackList) -> None:
+        self.model, self.mode, self.source, self.callbacks = model, mode, source, callbacks
+        if not model.built:
+            model._steps.build(mode, source.example())
+        self._step = model._steps[mode]
+        # By batch size. Only users' code can outdate them, so they are dropped wherever it ran.
+        self._programs: dict[int, Program | None] = {}
+        self._reset: Program | None = None
+
+    def check(self, values: bool) -> list[str] | None:
+        """Raises for what is wrong with the data's shapes, and its `values`, but takes no step.
+
+        Returns the names that the steps will log, unless they run eagerly.
+        """
+        source = self.source
+        if not isinstance(source, Arrays):
+            program = self._step.program(source.example())
+        elif program := self._program(source, source.batch_size):
+            rows, spare = source.rows, len(source.rows) % source.batch_size
+            if values:
+                program.check_data(source.tables, rows[: len(rows) - spare])
+            if spare:
+                self._program(source, spare)
+            if spare and values:  # A whole batch that ends with the data needs no more compiling.
+                program.check_data(source.tables, rows[-source.batch_size :])
+        elif values:
+            self.model._steps.check_targets(self.mode, source)
+        return list(program.pack(program.graph.outputs)) if program else None
+
+    def measure(self, epoch: int = 0) -> dict[str, Any]:
+        """One epoch from fresh metrics. Returns the logs of its last step."""
+        if self._reset is None or self.callbacks.runs_users_code:
+            self._reset = self.model._steps["reset"].program()
+        if self._reset:
+            self._reset.run(())
+        else:
+            self.model.reset_metrics()
+        for result in self._results(epoch):
+            last = result
+        if not self._programs or None in self._programs.values():
+            self._reset = None  # Generators and eager steps are users' code too.
+        return as_logs(last)
+
+    def collect(self) -> Any:
+        """The outputs of every step, joined along their rows."""
+        results = list(self._results(0))
+        if isinstance(results[0], np.ndarray):
+            return _joined(*results)
+        return tree.map_structure(_joined, *results)
+
+    def _results(self, epoch: int) -> Iterator[Any]:
+        """Takes the epoch's steps, with their callbacks, and yields results now and then."""
+        source, callbacks, mode = self.source, self.callbacks, self.mode
+        is_watched, progress = mode in callbacks.watched_modes, callbacks.progress
+        group = self.model.steps_per_execution if is_watched else sys.maxsize
+        if callbacks.runs_users_code:
+            self._programs.clear()
+        run = self._run_rows if isinstance(source, Arrays) else self._run_batch
+        done, result = 0, None
+        try:
+            for portion in source.portions(epoch, group):
+                if is_watched and done % group == 0:
+                    callbacks.call(f"on_{mode}_batch_begin", done, {})
+                    self._programs.clear()
+                for count, result in run(portion):
+                    done += count
+                    if progress:
+                        progress.advance(mode, done, source.steps, self._logs(result))
+                    yield result
+                if is_watched and done % group == 0:
+                    callbacks.call(f"on_{mode}_batch_end", done - 1, self._logs(result))
+                    if getattr(self.model, _STOP_FLAGS[mode]):
+                        return
+            if is_watched and done % group:
+                callbacks.call(f"on_{mode}_batch_end", done - 1, self._logs(result))
+        finally:
+            if progress:
+                progress.hide()
+
+    def _logs(self, result: Any) -> dict[str, Any]:
+        return {"outputs": result} if self.mode == "predict" else as_logs(result)
+
+    def _program(self, source: Any, size: int) -> Program | None:
+        if size not in self._programs:
+            self._programs[size] = self._step.program(source.batch(source.rows[:size]))
+        return self._programs[size]
+
+    def _run_batch(self, batch: Any) -> Iterator[tuple[int, Any]]:
+        yield 1, self._step(batch)
+
+    def _run_rows(self, portion: Any) -> Iterator[tuple[int, Any]]:
+        """A step for each batch of a portion. Yields how many have run since, and their result."""
+        source: Any = self.source
+        rows, size = portion
+        program, start, stack = self._program(source, size), 0, self.mode == "predict"
+        try:
+            if program is None:
+                for start in range(0, len(rows), size):
+                    yield 1, self._step(source.batch(rows[start : start + size]))
+                return
+            for count, outputs in program.run_batches(source.tables, rows, stack):
+                start += count * size
+                yield count, program.pack([*map(_unstacked, outputs)] if stack else outputs)
+        except InvalidValue as error:
+            raise locate(error, rows[start : start + size]) from None
+
+
+def _unstacked(outputs: np.ndarray) -> np.ndarray:
+    """The outputs of several steps as those of one large step."""
+    runs, *shape = outputs.shape
+    return outputs.reshape(runs * shape[0], *shape[1:]) if shape else outputs
+
+
+def _joined(*outputs: Any) -> np.ndarray | None:
+    if outputs[0] is None:
+        return None
+    if len(outputs) > 1 and len({np.shape(output)[1:] for output in outputs}) > 1:
+        raise ValueError(
+            f"The batches' predictions have the shapes {sorted({np.shape(o) for o in outputs})}, "
+            "which cannot be joined. Pad the batches alike, or use `predict_on_batch`."
+        )
+    return np.concatenate(outputs, axis=0 if np.ndim(outputs[0]) else None)

@@ -1,0 +1,213 @@
+"""What fit, evaluate, predict and the `*_on_batch` methods do around the loop."""
+
+import math
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from kerasish import random, tree
+from kerasish.callbacks.base import CallbackList
+from kerasish.training.arrays import as_batch
+from kerasish.training.class_weights import ClassWeights
+from kerasish.training.loop import Loop
+from kerasish.training.packing import unpack_x_y_sample_weight
+from kerasish.training.shuffling import Shuffler
+from kerasish.training.sources import Arrays, Iterated, Source, Stream, open_source, positive
+from kerasish.training.steps import as_logs
+
+
+def _callback_list(
+    model: Any, callbacks: Any, verbose: Any, steps: Any, epochs: int | None = None
+) -> CallbackList:
+    """The callbacks for `fit`, which has `epochs`, or for another method."""
+    if verbose not in ("auto", 0, 1, 2, None):
+        raise ValueError(f'Received verbose={verbose!r}, but expected "auto", 0, 1 or 2.')
+    verbose = 1 if verbose == "auto" else verbose or 0
+    is_fit = epochs is not None
+    return CallbackList(
+        callbacks,
+        is_fit,
+        verbose > 0,
+        model,
+        verbose=verbose,
+        epochs=epochs if is_fit else 1,
+        steps=steps,
+    )
+
+
+def _split(source: Source, fraction: float, batch_size: Any) -> tuple[Arrays, Arrays]:
+    """The leading rows for training and the last `fraction` for validation, without a copy."""
+    if not isinstance(source, Arrays):
+        raise ValueError(
+            "validation_split needs arrays, but the data comes in batches. Set some aside "
+            "yourself, and pass them as validation_data."
+        )
+    rows = source.rows
+    cut = math.floor(len(rows) * (1.0 - fraction))
+    if not 0 < fraction < 1 or not 0 < cut < len(rows):
+        raise ValueError(
+            f"validation_split={fraction} does not divide {len(rows)} rows in two. Expected a "
+            "fraction between 0 and 1 that leaves at least one row on each side."
+        )
+    size = (
+        source.batch_size if batch_size is None else positive(batch_size, "validation_batch_size")
+    )
+    return (
+        Arrays(source.data, source.tables, rows[:cut], source.batch_size),
+        Arrays(source.data, source.tables, rows[cut:], size),
+    )
+
+
+def _open_validation(model: Any, data: Any, batch_size: Any, training_batch_size: Any) -> Source:
+    x, y, sample_weight = unpack_x_y_sample_weight(data)
+    try:
+        return open_source(model, x, y, sample_weight, batch_size, training_batch_size or 32)
+    except (TypeError, ValueError) as error:
+        error.add_note("This is about validation_data.")
+        raise
+
+
+def _weighted(model: Any, source: Source, class_weight: Any) -> Source:
+    weights = ClassWeights(model, class_weight)
+    if isinstance(source, Stream):
+        source.class_weights = weights
+        return source
+    assert isinstance(source, Arrays)
+    data = weights.add_to(source.data)
+    return Arrays(data, [*source.tables, data[2]], source.rows, source.batch_size)
+
+
+def _epochs_to_validate(frequency: Any, epochs: int) -> Container[int]:
+    """The epochs, counted from 1."""
+    if isinstance(frequency, Container) and not isinstance(frequency, str):
+        return frequency
+    step = positive(frequency, "validation_freq")
+    return range(step, epochs + 1, step)
+
+
+def open_for_fit(
+    model: Any,
+    data: tuple[Any, Any, Any],
+    batch_size: Any,
+    class_weight: Any,
+    validation_data: Any,
+    validation_split: float,
+    validation_batch_size: Any,
+) -> tuple[Source, Source | None]:
+    """The sources for training and for validation."""
+    source, validation = open_source(model, *data, batch_size), None
+    if validation_data is not None:
+        validation = _open_validation(model, validation_data, validation_batch_size, batch_size)
+    elif validation_split:
+        source, validation = _split(source, validation_split, validation_batch_size)
+    if class_weight is not None:
+        source = _weighted(model, source, class_weight)
+    return source, validation
+
+
+def fit(
+    model: Any,
+    source: Source,
+    validation: Source | None,
+    epochs: range,
+    validation_freq: Any,
+    shuffle: Any,
+    callbacks: Any,
+    verbose: Any,
+) -> Any:
+    """Trains for these epochs, and returns the History."""
+    validated = _epochs_to_validate(validation_freq, epochs.stop) if validation else ()
+    if isinstance(source, Iterated):
+        source.check_lasts(len(epochs))
+    if isinstance(validation, Iterated):
+        validation.check_lasts(sum(epoch + 1 in validated for epoch in epochs))
+    if shuffle:
+        # A fit that goes on from an earlier one keeps its seed, and so shuffles as one fit would.
+        if epochs.start == 0 or model._shuffle_seed is None:
+            model._shuffle_seed = random.fresh_seed()
+        source.shuffler = Shuffler(model._shuffle_seed)
+    hooks = _callback_list(model, callbacks, verbose, source.steps, epochs.stop)
+    training = Loop(model, "train", source, hooks)
+    names = training.check(values=True)
+    testing = Loop(model, "test", validation, hooks) if validation else None
+    if testing:
+        try:
+            tested = testing.check(values=True)
+        except (TypeError, ValueError) as error:
+            error.add_note("This is about the validation data.")
+            raise
+        names = names and tested and [*names, *(f"val_{name}" for name in tested)]
+    hooks.expect(names, testing is not None)
+
+    model.history, model.stop_training, logs = hooks.history, False, {}
+    hooks.call("on_train_begin", {})
+    for epoch in epochs:
+        hooks.call("on_epoch_begin", epoch, {})
+        logs = training.measure(epoch)
+        if testing and epoch + 1 in validated:
+            for name, value in _test(testing).items():
+                logs[f"val_{name}"] = value
+        logs = dict(sorted(logs.items()))
+        hooks.call("on_epoch_end", epoch, logs)
+        if model.stop_training:
+            break
+    hooks.call("on_train_end", logs)
+    return hooks.history
+
+
+def _test(loop: Loop) -> dict[str, Any]:
+    if loop.model.stop_evaluating:
+        loop.model.stop_evaluating = False
+    loop.callbacks.call("on_test_begin", {})
+    logs = loop.measure()
+    loop.callbacks.call("on_test_end", logs)
+    return logs
+
+
+def _reported(logs: dict[str, Any], return_dict: bool) -> Any:
+    if return_dict:
+        return dict(sorted(logs.items()))
+    values = list(logs.values())
+    return values[0] if len(values) == 1 else values
+
+
+def evaluate(model: Any, source: Source, callbacks: Any, verbose: Any, return_dict: bool) -> Any:
+    """The loss and metrics over `source`."""
+    loop = Loop(model, "test", source, _callback_list(model, callbacks, verbose, source.steps))
+    loop.check(values=False)
+    return _reported(_test(loop), return_dict)
+
+
+def predict(model: Any, source: Source, callbacks: Any, verbose: Any) -> Any:
+    """The model's outputs for all of `source`."""
+    hooks = _callback_list(model, callbacks, verbose, source.steps)
+    if model.stop_predicting:
+        model.stop_predicting = False
+    loop = Loop(model, "predict", source, hooks)
+    hooks.call("on_predict_begin", {})
+    outputs = loop.collect()
+    hooks.call("on_predict_end", {})
+    return outputs
+
+
+def measure_batch(
+    model: Any, mode: str, parts: tuple[Any, Any, Any], class_weight: Any, return_dict: bool
+) -> Any:
+    """One "train" or "test" step from fresh metrics."""
+    data, _ = as_batch(model, *parts)
+    if class_weight is not None:
+        data = ClassWeights(model, class_weight).add_to(data)
+    if not model.built:
+        model._steps.build(mode, data)
+    return _reported(as_logs(model._steps[f"{mode}_on_batch"](data)), return_dict)
+
+
+def predict_batch(model: Any, x: Any) -> Any:
+    """One "predict" step."""
+    data, _ = as_batch(model, x)
+    if not model.built:
+        model._steps.build("predict", data)
+    return tree.map_structure(
+        lambda y: y if y is None else np.array(y), model._steps["predict"](data)
+    )

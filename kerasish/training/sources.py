@@ -1,0 +1,266 @@
+"""Where batches come from: arrays in memory, a PyDataset, or any other iterable of batches."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sized
+from itertools import chain
+from types import GeneratorType
+from typing import Any
+
+import numpy as np
+
+from kerasish import tree
+from kerasish.core.errors import InvalidValue, notify
+from kerasish.training.arrays import as_batch
+from kerasish.training.class_weights import ClassWeights
+from kerasish.training.packing import unpack_x_y_sample_weight
+from kerasish.training.py_dataset import PyDataset
+from kerasish.training.shuffling import Shuffler
+
+Rows = range | np.ndarray
+
+
+def positive(value: Any, name: str) -> int:
+    """`value` as an int, if it is a whole number of at least 1."""
+    if not isinstance(value, (int, float, np.number)) or value < 1 or value != int(value):
+        raise ValueError(f"Received {name}={value!r}, but expected a whole number of at least 1.")
+    return int(value)
+
+
+def locate(error: InvalidValue, rows: Rows) -> InvalidValue:
+    """An error that names a row of a batch as one that names that row of the whole data."""
+    if not error.position or error.position[0] >= len(rows):
+        return error
+    row, *rest = error.position
+    return InvalidValue(error.problem, (int(rows[row]), *rest), error.fix)
+
+
+class Source:
+    """Data in batches: `batches` of them in all and `steps` an epoch, where those are known."""
+
+    batches: int | None = None
+    steps: int | None = None
+    shuffler: Shuffler | None = None
+
+    def limit(self, steps: Any, name: str) -> None:
+        """Sets the length of an epoch from the user's argument `name`."""
+        self.steps = self.batches if steps is None else positive(steps, name)
+        if self.steps and self.batches and self.steps > self.batches:
+            notify(
+                f"Received {name}={steps}, but the data has only {self.batches} batches, so that "
+                f"many are run. Leave {name} out to say so."
+            )
+            self.steps = self.batches
+
+    def example(self) -> Any:
+        """A batch like the first one."""
+        raise NotImplementedError
+
+    def portions(self, epoch: int, most: int) -> Iterator[Any]:
+        """The epoch's data in pieces, none of which goes past a multiple of `most` steps."""
+        raise NotImplementedError
+
+
+class Arrays(Source):
+    """Some `rows` of arrays in memory. `data` has the structure of a batch, and `tables` is flat."""
+
+    batches: int
+    steps: int
+
+    def __init__(self, data: Any, tables: list[np.ndarray], rows: range, batch_size: int) -> None:
+        self.data, self.tables, self.rows = data, tables, rows
+        self.batch_size = min(batch_size, len(rows))
+        self.batches = self.steps = -(-len(rows) // batch_size)
+
+    def example(self) -> Any:
+        return self.batch(self.rows[: self.batch_size])
+
+    def batch(self, rows: Rows) -> Any:
+        """These rows, in the structure of a batch."""
+        if len(rows) == len(self.tables[0]) and isinstance(rows, range):
+            return self.data
+        key = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return tree.map_structure(lambda table: table if table is None else table[key], self.data)
+
+    def portions(self, epoch: int, most: int) -> Iterator[tuple[Rows, int]]:
+        """The epoch's rows, in stretches of equal batches, each with its batch size.
+
+        An epoch that is shorter than the data goes on where the one before it stopped.
+        """
+        size, done, shuffled = self.batch_size, 0, -1
+        order: Rows = self.rows
+        while done < self.steps:
+            number, index = divmod(epoch * self.steps + done, self.batches)
+            if self.shuffler and number != shuffled:
+                order, shuffled = self.shuffler.order(len(self.rows), number), number
+            count = min(len(order) // size - index, self.steps - done, most - done % most)
+            rows = order[index * size : (index + count) * size if count else None]
+            yield rows, size if count else len(rows)
+            done += count or 1
+
+
+class Stream(Source):
+    """Batches that Python hands over one at a time."""
+
+    class_weights: ClassWeights | None = None
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def _raw_batches(self, epoch: int) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def _prepared(self, batch: Any) -> Any:
+        data, _ = as_batch(self._model, *unpack_x_y_sample_weight(batch))
+        return self.class_weights.add_to(data) if self.class_weights else data
+
+    def portions(self, epoch: int, most: int) -> Iterator[Any]:
+        """The epoch's batches, as arrays."""
+        return map(self._prepared, self._raw_batches(epoch))
+
+
+class Indexed(Stream):
+    """A PyDataset. An epoch that is shorter than it goes on where the one before stopped."""
+
+    def __init__(self, model: Any, dataset: PyDataset) -> None:
+        super().__init__(model)
+        self._dataset, self.batches = dataset, dataset.num_batches
+        if self.batches == 0:
+            raise ValueError(f"This {type(dataset).__name__} has no batches. Check its `__len__`.")
+        if dataset.use_multiprocessing and dataset.workers > 1:
+            raise NotImplementedError(
+                "use_multiprocessing=True is not supported. Leave it out, and the workers are "
+                "threads."
+            )
+
+    def limit(self, steps: Any, name: str) -> None:
+        super().limit(steps, name)
+        self._is_whole = steps is None
+        if self.steps is None:
+            raise ValueError(
+                f"This {type(self._dataset).__name__} never ends. Give it a `__len__`, or pass "
+                f"`{name}`."
+            )
+
+    def example(self) -> Any:
+        return self._prepared(self._dataset[0])
+
+    def _indices(self, epoch: int) -> Iterator[int]:
+        # The hooks may have changed the length.
+        batches = self._dataset.num_batches
+        steps = (batches if self._is_whole else self.steps) or 0
+        order, shuffled = None, -1
+        for position in range(epoch * steps, (epoch + 1) * steps):
+            number, index = divmod(position, batches) if batches else (0, position)
+            if batches and self.shuffler and number != shuffled:
+                order, shuffled = self.shuffler.order(batches, number), number
+            yield index if order is None else int(order[index])
+
+    def _raw_batches(self, epoch: int) -> Iterator[Any]:
+        dataset = self._dataset
+        dataset.on_epoch_begin()
+        if dataset.workers > 1:
+            yield from _prefetched(dataset, self._indices(epoch))
+        else:
+            yield from map(dataset.__getitem__, self._indices(epoch))
+        dataset.on_epoch_end()
+
+
+def _prefetched(dataset: PyDataset, indices: Iterator[int]) -> Iterator[Any]:
+    from concurrent.futures import Future, ThreadPoolExecutor  # Slow to import.
+
+    pool = ThreadPoolExecutor(dataset.workers)
+    queue: deque[Future[Any]] = deque()
+    try:
+        for index in indices:
+            queue.append(pool.submit(dataset.__getitem__, index))
+            if len(queue) > dataset.max_queue_size:
+                yield queue.popleft().result()
+        while queue:
+            yield queue.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Iterated(Stream):
+    """A generator, or an iterable of batches that starts again whenever it ends."""
+
+    def __init__(self, model: Any, iterable: Iterable[Any]) -> None:
+        super().__init__(model)
+        self._iterable = iterable
+        try:
+            self.batches = len(iterable) if isinstance(iterable, Sized) else None
+        except TypeError:  # Pipelines have a `__len__` that raises when they cannot tell.
+            self.batches = None
+        iterator = iter(iterable)
+        self._first = next(iterator, None)
+        if self._first is None:
+            raise ValueError(
+                f"The {type(iterable).__name__} gave no batches. If it has been used before, make "
+                "a new one."
+            )
+        self._iterator: Iterator[Any] = chain([self._first], iterator)
+        self._given, self._is_unread = 0, True
+
+    def limit(self, steps: Any, name: str) -> None:
+        super().limit(steps, name)
+        self._is_whole, self._steps_name = steps is None, name
+
+    def example(self) -> Any:
+        return self._prepared(self._first)
+
+    def check_lasts(self, epochs: int) -> None:
+        """Raises if it is already clear that the data cannot be read `epochs` times."""
+        if epochs > 1 and self._is_whole and isinstance(self._iterable, GeneratorType):
+            raise ValueError(
+                f"A generator can be read only once, but {epochs} epochs need it. Make it loop "
+                f"for ever and pass `{self._steps_name}`, or use a PyDataset."
+            )
+
+    def _raw_batches(self, epoch: int) -> Iterator[Any]:
+        if (self._is_whole or epoch == 0) and not self._is_unread:
+            self._iterator = iter(self._iterable)
+        self._is_unread, done = False, 0
+        while self._is_whole or done != self.steps:
+            batch = next(self._iterator, None)
+            if batch is None:
+                if self._is_whole and done:
+                    return
+                self._iterator = iter(self._iterable)
+                if (batch := next(self._iterator, None)) is None:
+                    raise ValueError(
+                        f"The {type(self._iterable).__name__} ran dry after {self._given} "
+                        f"batches. Make it loop for ever, or lower `{self._steps_name}`."
+                    )
+            self._given, done = self._given + 1, done + 1
+            yield batch
+
+
+def open_source(
+    model: Any, x: Any, y: Any, sample_weight: Any, batch_size: Any, usual_size: int = 32
+) -> Source:
+    """The source for these arguments of fit, evaluate or predict."""
+    if type(x) is np.ndarray or not _is_stream(x):
+        data, tables = as_batch(model, x, y, sample_weight)
+        size = positive(usual_size if batch_size is None else batch_size, "batch_size")
+        return Arrays(data, tables, range(len(tables[0])), size)
+    for name, value in ("y", y), ("sample_weight", sample_weight):
+        if value is not None:
+            raise ValueError(
+                f"Received `{name}` beside a {type(x).__name__}, which must give it as part of "
+                f"each batch. Leave `{name}` out."
+            )
+    source = Indexed(model, x) if isinstance(x, PyDataset) else Iterated(model, x)
+    if batch_size is not None:
+        rows = len(tree.flatten(source.example())[0])
+        if rows != batch_size and (rows > batch_size or source.batches != 1):
+            notify(
+                f"batch_size={batch_size} has no effect on a {type(x).__name__}, whose first "
+                f"batch has {rows} rows. Set the size where the batches are made."
+            )
+    return source
+
+
+def _is_stream(x: Any) -> bool:
+    if isinstance(x, (list, tuple, dict, range, str)) or hasattr(x, "__array__"):
+        return False
+    return isinstance(x, Iterable)

@@ -1,0 +1,143 @@
+"""A model's steps as compiled functions of one batch of arrays."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kerasish import jit, tree
+from kerasish.core import Tensor, convert
+from kerasish.core.arithmetic import full
+from kerasish.core.dtypes import FLOAT64, floatx
+from kerasish.core.errors import InvalidValue
+from kerasish.core.tensor import Operand
+from kerasish.training.packing import unpack_x_y_sample_weight
+from kerasish.training.sources import Arrays, locate
+
+
+def _as_tensors(model: Any, data: Any) -> Any:
+    """The batch with NumPy's float64 narrowed to the default float, unless the model is as wide."""
+
+    def narrowed(value: Any) -> Tensor | None:
+        if value is None:
+            return None
+        tensor = convert(value)
+        if tensor.dtype is not FLOAT64 or any(w.dtype is FLOAT64 for w in model.weights):
+            return tensor
+        return convert(tensor, FLOAT64 if model.compute_dtype == "float64" else floatx())
+
+    return tree.map_structure(narrowed, data)
+
+
+def _flat_logs(model: Any, logs: Any, method: str) -> dict[str, Any]:
+    """`logs` with nested dicts merged in, in the order in which `evaluate` lists them."""
+    if not isinstance(logs, dict):
+        raise TypeError(
+            f"{type(model).__name__}.{method} returned {logs!r:.100}, but expected a dict from "
+            "names to values, such as `self.get_metrics_result()`."
+        )
+    flat: dict[str, Any] = {}
+    for name, value in logs.items():
+        flat.update(value if isinstance(value, dict) else {name: value})
+    return {name: flat[name] for name in [*model.metrics_names, *sorted(flat)] if name in flat}
+
+
+def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
+    step = model.train_step if method == "train_step" else model.test_step
+    return _flat_logs(model, step(_as_tensors(model, data)), method)
+
+
+def _measure_afresh(method: str, model: Any, data: Any) -> dict[str, Any]:
+    model.reset_metrics()
+    return _measure(method, model, data)
+
+
+def _predict(model: Any, data: Any) -> Any:
+    return model.predict_step(_as_tensors(model, data))
+
+
+def _reset(model: Any) -> None:
+    model.reset_metrics()
+
+
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "train": (_measure, "train_step"),
+    "test": (_measure, "test_step"),
+    "train_on_batch": (_measure_afresh, "train_step"),
+    "test_on_batch": (_measure_afresh, "test_step"),
+    "predict": (_predict,),
+    "reset": (_reset,),
+}
+
+
+class Eager:
+    """Stands in for a `jit.Function`, and never compiles."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def program(self, *args: Any) -> None:
+        return None
+
+    def __call__(self, *args: Any) -> Any:
+        result = self.function(*args)
+        return tree.map_structure(lambda x: np.array(x) if isinstance(x, Operand) else x, result)
+
+
+class Steps:
+    """The step functions of one model, by name, each made when it is first asked for."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._functions: dict[tuple[str, bool], jit.Function | Eager] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Steps, (self._model,)  # Machine code is not copied.
+
+    def __getitem__(self, name: str) -> jit.Function | Eager:
+        model = self._model
+        key = name, bool(model.run_eagerly or not model.jit_compile)
+        if key not in self._functions:
+            function = partial(*_FUNCTIONS[name], model)
+            self._functions[key] = Eager(function) if key[1] else jit.Function(function)
+        return self._functions[key]
+
+    def build(self, mode: str, data: Any) -> None:
+        """Builds the model for a batch. A user's own step knows best how, and does it itself."""
+        if _is_ours(self._model, f"{mode}_step"):
+            x, _, _ = unpack_x_y_sample_weight(data)
+            self._model.build_for(_as_tensors(self._model, x))
+
+    def check_targets(self, mode: str, source: Arrays) -> None:
+        """For steps that run eagerly: has our losses look at every target, if that is possible."""
+        model = self._model
+        shapes = [output.shape[1:] for output in getattr(model, "outputs", None) or ()]
+        if (
+            not shapes
+            or any(None in shape for shape in shapes)
+            or not model._objective.loss.outputs
+        ):
+            return
+        if not _is_ours(model, f"{mode}_step") or not _is_ours(model, "compute_loss"):
+            return
+        for start in range(0, len(source.rows), source.batch_size * 8):
+            rows = source.rows[start : start + source.batch_size * 8]
+            _, y, _ = unpack_x_y_sample_weight(source.batch(rows))
+            like = [full((len(rows), *shape), 0.5, floatx()) for shape in shapes]
+            try:
+                model._objective.loss.check_targets(_as_tensors(model, y), like)
+            except InvalidValue as error:
+                raise locate(error, rows) from None
+
+
+def _is_ours(model: Any, method: str) -> bool:
+    return str(getattr(getattr(model, method), "__module__", "")).startswith("kerasish.")
+
+
+def as_logs(result: dict[str, Any]) -> dict[str, Any]:
+    """A step's result with Python floats for its scalars."""
+    return {
+        name: float(value) if getattr(value, "ndim", None) == 0 else value
+        for name, value in result.items()
+    }
