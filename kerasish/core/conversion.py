@@ -45,6 +45,8 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
     if hasattr(value, "__array__") or array.dtype.kind == "b":
         return Tensor(array.astype(as_dtype(array.dtype).numpy, copy=False))
     if dtype is not None:
+        if array.dtype.kind != "f" and dtype.kind in "iu" and not _fits(Tensor(array), dtype):
+            raise OverflowError(f"{value!r:.200} does not fit in {dtype}. Use a wider dtype.")
         return Tensor(array)  # At full width, so that the cast to `dtype` rounds only once.
     if array.dtype.kind == "f":
         return core.arithmetic.cast(Tensor(array), floatx())
@@ -70,23 +72,27 @@ def promote(*values: Any) -> list[Tensor]:
 
     Python numbers and NumPy data are weakly typed beside a tensor: they take its dtype unless
     they are of a higher kind (bool, integer, float). So float32 times a NumPy float64 is float32.
+    Integers that it cannot hold widen it. Where there is no tensor, arrays take that part.
     """
     if len(values) == 2 and type(first := values[0]) is Tensor:
         second = values[1]
         if type(second) is Tensor and second.dtype is first.dtype:
             return [first, second]
-        if type(second) in _SCALAR_RANK and first.dtype.kind == "f":
+        if (type(second) in _SCALAR_RANK and first.dtype.kind == "f") or (
+            type(second) is int and first.dtype.kind != "b" and _fits(second, first.dtype)
+        ):
             return [first, _scalar(second, first.dtype)]
     held = [value if type(value) in _SCALAR_RANK else _unrounded(value) for value in values]
-    strong = [value.dtype for value in values if isinstance(value, Operand)]
+    leaders = Operand if any(isinstance(value, Operand) for value in values) else np.ndarray
+    strong = [x.dtype for x, value in zip(held, values, strict=True) if isinstance(value, leaders)]
     dtype = _common(strong or [_own_dtype(*pair) for pair in zip(values, held, strict=True)])
     for value, tensor in zip(values, held, strict=True):
-        if strong and not isinstance(value, Operand):
+        if strong and not isinstance(value, leaders):
             own = _own_dtype(value, tensor)
             if RANK[own.kind] > RANK[dtype.kind]:
                 dtype = floatx() if own.kind == "f" else own
-            elif dtype.kind in "iu" and type(value) not in _SCALAR_RANK:
-                dtype = dtype if _fits(tensor, dtype) else dtypes.promote(dtype, own)
+            elif dtype.kind in "iu" and not _fits(tensor, dtype):
+                dtype = dtypes.promote(dtype, own)
     return [_scalar(x, dtype) if type(x) in _SCALAR_RANK else convert(x, dtype) for x in held]
 
 
@@ -101,7 +107,10 @@ def _own_dtype(value: Any, tensor: Any) -> DType:
     return convert(value).dtype if isinstance(value, (int, list, tuple)) else tensor.dtype
 
 
-def _fits(tensor: Tensor, dtype: DType) -> bool:
+def _fits(tensor: Tensor | int, dtype: DType) -> bool:
+    if isinstance(tensor, int):
+        low = -(1 << dtype.bits - 1) if dtype.kind == "i" else 0
+        return low <= tensor < low + (1 << dtype.bits)
     if tensor.array is None:
         return dtypes.promote(tensor.dtype, dtype) is dtype
     return bool((tensor.array.astype(dtype.numpy) == tensor.array).all())

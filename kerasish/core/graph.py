@@ -14,7 +14,7 @@ import numpy as np
 from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.primitive import Primitive
-from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, substitute
+from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, can_match, substitute
 
 _order = count()
 
@@ -159,6 +159,13 @@ def specialize(graph: Graph, shapes: Sequence[Dims]) -> Graph:
     def make(node: Node, inputs: tuple[Node, ...]) -> Node:
         if isinstance(node.primitive, Argument):
             return Node(Argument(Spec(substitute(node.spec.dims, sizes), node.spec.dtype)))
-        return Node(node.primitive.specialized(sizes), inputs)
+        new = Node(node.primitive.specialized(sizes), inputs)
+        # Later nodes, such as the count of a mean, were recorded with the size that was assumed.
+        if not all(map(can_match, new.spec.dims, substitute(node.spec.dims, sizes))):
+            raise ValueError(
+                f"Shapes {[x.spec.dims for x in inputs]} were assumed to have equal sizes where "
+                "they were unknown. To broadcast a size of 1, declare it as 1, not as None."
+            )
+        return new
 
     return graph.rebuild(make)

@@ -10,7 +10,15 @@ from kerasish.core.dtypes import BOOL, INT32
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.views import Iota, Slice
-from kerasish.core.shapes import Size, Symbolic, broadcast_dims, is_static, larger, smaller
+from kerasish.core.shapes import (
+    Size,
+    Symbolic,
+    broadcast_dims,
+    from_start,
+    is_static,
+    larger,
+    smaller,
+)
 from kerasish.core.tensor import Operand, Tensor
 
 
@@ -30,9 +38,7 @@ def checked_index(indices: Any, size: Size) -> Tensor:
 
 
 def _bound(value: Any, size: Size, low: Size, high: Size) -> Size:
-    if not isinstance(value, Symbolic):
-        value = int(value) + (size if value < 0 else 0)
-    return larger(low, smaller(value, high))
+    return larger(low, smaller(from_start(value, size), high))
 
 
 def _resolve(key: slice, size: Size) -> tuple[Size, Size, int]:
@@ -43,6 +49,9 @@ def _resolve(key: slice, size: Size) -> tuple[Size, Size, int]:
     step = 1 if key.step is None else int(key.step)
     if step == 0:
         raise ValueError("A slice's step cannot be zero.")
+    if step == 1 and (key.start, key.stop) in ((None, 1), (0, 1), (-1, None)):
+        # The first or last element is often broadcast, so its size must be known to be 1.
+        return 1, from_start(key.start or 0, size), 1
     low, high = (0, size) if step > 0 else (-1, size - 1)
     first, last = (low, high) if step > 0 else (high, low)
     start = first if key.start is None else _bound(key.start, size, low, high)
@@ -111,8 +120,7 @@ def index(value: Operand, key: Any) -> Tensor:
         else:
             if is_static((item, size)) and not -size <= item < size:
                 raise IndexError(f"Index {item} is out of range for an axis of size {size}.")
-            start = item if isinstance(item, Symbolic) else int(item) + (size if item < 0 else 0)
-            windows.append((1, start, 1))
+            windows.append((1, from_start(item, size), 1))
             continue
         dims.append(windows[-1][0])
     if windows != [(size, 0, 1) for size in x.dims]:

@@ -5,6 +5,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import count
+from numbers import Integral
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from kerasish.core.dtypes import DType
@@ -38,7 +39,7 @@ def _on_sizes(
     """An operator and its reflection: `rule` between sizes, tensor arithmetic with all else."""
 
     def forward(a: Size, b: Size) -> Any:
-        if rule and all(isinstance(side, (int, Symbolic)) for side in (a, b)):
+        if rule and all(isinstance(side, (int, Symbolic, Integral)) for side in (a, b)):
             return rule(a, b)
         return on_tensors(*(s.tensor() if isinstance(s, Symbolic) else s for s in (a, b)))
 
@@ -68,6 +69,9 @@ class Symbolic:
 
     `Symbolic()` is a new symbol. `==` is true only for sizes that are equal whatever the symbols.
     """
+
+    # Makes `ndarray * size` call our reflected operator.
+    __array_priority__ = 100
 
     def __init__(self, terms: _Terms | None = None) -> None:
         self.terms = terms or {(next(_symbol_numbers),): 1}
@@ -122,6 +126,15 @@ def larger(a: Size, b: Size) -> Size:
     return a + b - smaller(a, b)
 
 
+def from_start(index: Size, size: Size) -> Size:
+    """A position on an axis of `size`, where a negative `index` counts from the end."""
+    if not isinstance(index, Symbolic):
+        return int(index) + (size if index < 0 else 0)
+    if all(w > 0 and all(type(f) is int for f in factors) for factors, w in index.terms.items()):
+        return index
+    return Symbolic({((from_start, index, size),): 1})
+
+
 def substitute(value: Any, sizes: Mapping[Symbolic, Size]) -> Any:
     """A size, or nested tuples of them, with the symbols in `sizes` replaced."""
     if type(value) is tuple:
@@ -162,7 +175,8 @@ def common_size(a: Size, b: Size) -> Size:
 
 def broadcast_dims(*shapes: Dims) -> Dims:
     """The shape that NumPy's broadcasting gives."""
-    result = list(max(shapes, key=len))
+    longest = max(shapes, key=len)
+    result = list(longest)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if size == 1 or size == result[axis]:

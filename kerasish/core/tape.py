@@ -128,9 +128,11 @@ class GradientTape:
     def _values_of(self, source: Operand) -> list[Tensor]:
         if source.dtype.kind != "f":
             return []
-        if isinstance(source, Variable):
-            return list(self._reads.get(source, ()))
-        return [source] if isinstance(source, Tensor) and source in self._tracked else []
+        if isinstance(source, Tensor) and source in self._tracked:
+            return [source]
+        # `variable.value` stands for the variable, as it does in Keras.
+        variable: Any = source.source and source.source() if isinstance(source, Tensor) else source
+        return list(self._reads.get(variable, ()))
 
 
 def _operands(structure: Any, action: str) -> list[Operand]:

@@ -71,10 +71,14 @@ class Variable(Operand):
         """The current value, as seen by the open tapes and trace."""
         if context.trace:
             tensor = context.trace.read(self)
+            tensor.source = weakref.ref(self)
         else:
             tensor = self._tensor if self._tensor is not None else self._unpacked()
-        for tape in context.tapes:
-            tape.note_read(self, tensor)
+        if tapes := context.tapes:
+            # A new object, since a value that was read before the tape began is a constant to it.
+            tensor = Tensor.of(tensor.node) if tensor.node else self._as_read(tensor.concrete())
+            for tape in tapes:
+                tape.note_read(self, tensor)
         return tensor
 
     @property

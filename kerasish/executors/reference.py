@@ -36,4 +36,5 @@ class ReferenceExecutable(Executable):
         owners = dict(zip(graph.state, variables, strict=True))
         for old, new in zip(graph.updates, results[len(graph.outputs) :], strict=False):
             owners[old].store(new)
-        return results[: len(graph.outputs)]
+        # Nor with a variable or a constant, since the caller may write to it.
+        return [np.array(result) for result in results[: len(graph.outputs)]]

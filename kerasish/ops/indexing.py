@@ -4,14 +4,14 @@ import builtins
 from collections.abc import Sequence
 from typing import Any
 
-from kerasish.core import Symbolic, Tensor, arithmetic, convert
+from kerasish.core import Tensor, arithmetic, convert
 from kerasish.core.arithmetic import as_dims, cast
 from kerasish.core.dtypes import BOOL, INT32
 from kerasish.core.indexing import checked_index
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.views import Pad
-from kerasish.core.shapes import Size, is_static, larger, normalize_axis, smaller
+from kerasish.core.shapes import Size, from_start, is_static, larger, normalize_axis, smaller
 from kerasish.ops import reductions
 from kerasish.ops.creation import positions
 from kerasish.ops.shaping import along, expand_dims, flat_or_axis, moveaxis
@@ -59,7 +59,7 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
 
 
 def window(x: Tensor, start_indices: Any, dims: Sequence[Size]) -> list[Any]:
-    """For each axis, the slice of a box in `x`, or its indices if the start is a symbolic tensor."""
+    """For each axis, the slice of a box in `x`, or its indices where something is symbolic."""
     if not len(start_indices) == len(dims) == x.ndim:
         raise ValueError(
             f"Received {len(start_indices)} start indices and {len(dims)} sizes, but expected one "
@@ -69,8 +69,7 @@ def window(x: Tensor, start_indices: Any, dims: Sequence[Size]) -> list[Any]:
     problem, fix = "A slice of size {0} at {value} leaves an axis of size {1}", "Move or shrink it."
     for start, size, limit in zip(start_indices, dims, x.dims, strict=True):
         is_late = isinstance(start, Tensor) and start.node is not None
-        if not is_late and not isinstance(start, Symbolic):
-            start = int(start) + (limit if start < 0 else 0)
+        start = start if is_late else from_start(start, limit)
         size = limit - start if size == -1 else size
         if is_late or not is_static((start, size, limit)):
             first = convert(start, INT32)

@@ -108,7 +108,7 @@ LOG = Elementwise("log", FLOATS, np.log, lambda g, out, x: g / x)
 LOG1P = Elementwise("log1p", FLOATS, np.log1p, lambda g, out, x: g / (1 + x))
 TANH = Elementwise("tanh", FLOATS, np.tanh, lambda g, out, x: g * (1 - out * out))
 SIN = Elementwise("sin", FLOATS, np.sin, lambda g, out, x: g * COS(x))
-COS = Elementwise("cos", FLOATS, np.cos, lambda g, out, x: -g * SIN(x))
+COS: Elementwise = Elementwise("cos", FLOATS, np.cos, lambda g, out, x: -g * SIN(x))
 ERF = Elementwise("erf", FLOATS, _erf, lambda g, out, x: g * (2 / math.pi**0.5) * EXP(-x * x))
 # NumPy has no erf, and a Python loop over the elements is slow.
 ERF.is_heavy = True

@@ -148,8 +148,8 @@ class Softmax(Composite):
 
     def compute(self, x: np.ndarray) -> np.ndarray:
         wide = _accumulator(x)
-        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, None, True, -np.inf))
-        return (powers / np.add.reduce(powers, self.axes, wide, None, True)).astype(x.dtype)
+        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, keepdims=True, initial=-np.inf))
+        return (powers / np.add.reduce(powers, self.axes, wide, keepdims=True)).astype(x.dtype)
 
     def expand(self, x: Tensor) -> Tensor:
         powers = EXP(x - Reduce(MAXIMUM, self.axes)(x))
