@@ -55,7 +55,7 @@ def gelu(x: Any, approximate: bool = False) -> Tensor:
 def relu(
     x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
 ) -> Tensor:
-    """`x` above `threshold`, up to `max_value`, and `negative_slope * (x - threshold)` elsewhere."""
+    """`x` above `threshold`, up to `max_value`, and `negative_slope * (x - threshold)` below."""
     x = convert(x)
     if threshold == 0:
         out = ops.leaky_relu(x, negative_slope) if negative_slope else ops.relu(x)

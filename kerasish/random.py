@@ -137,7 +137,7 @@ def truncated_normal(
     """Values from a normal distribution that lie within two `stddev` of the mean."""
     dtype = _float_type(dtype)
     steps, factor = _steps(_bits(shape, seed), dtype)
-    reach = math.erf(math.sqrt(2)) * (1 - 1e-6)  # The margin covers the error of the fit.
+    reach = math.erf(math.sqrt(2)) * (1 - 3e-6)  # The margin covers the error of the fit.
     share = steps * (2 * reach * factor) - reach
     spread = ops.log(1 - share * share)
     ratio: Any = _TRUNCATED_QUANTILE[0]

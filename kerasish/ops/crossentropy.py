@@ -1,4 +1,4 @@
-"""Cross-entropies. They are exact on the outputs of softmax and sigmoid, which keep their logits."""
+"""Cross-entropies: exact on the outputs of softmax and sigmoid, which keep their logits."""
 
 from typing import Any
 

@@ -244,9 +244,13 @@ def exp2(x: Any) -> Tensor:
 
 
 def _logarithm(x: Any, base: float) -> Tensor:
-    # In double precision, so that a power of the base gives a whole number in any other.
+    """A power of `base` gives a whole number, which users go on to floor."""
     x = as_float(x)
-    return cast(log(cast(x, FLOAT64)) / math.log(base), x.dtype)
+    out = log(cast(x, FLOAT64)) / math.log(base)
+    if x.dtype is not FLOAT64:
+        return cast(out, x.dtype)
+    whole = round(out)
+    return out + stop_gradient(where((base**whole == x) & isfinite(out), whole - out, 0))
 
 
 def log2(x: Any) -> Tensor:
