@@ -40,7 +40,8 @@ def _as_metric(identifier: Any, target: Any, output: Tensor) -> Metric:
     name = identifier if isinstance(identifier, str) else name_of(found)
     if not isinstance(found, Metric):
         return metrics.MeanMetricWrapper(found, name=name)
-    found.name = name
+    if isinstance(identifier, str):
+        found.name = identifier
     return found
 
 
@@ -112,8 +113,8 @@ class CompiledMetrics:
         predictions = tree.flatten(y_pred)
         for metric, position, is_weighted in self.entries.values():
             pair = targets[position], predictions[position]
-            if not type(metric).__module__.startswith("kerasish."):
-                pair = align_targets(*pair)
+            if not type(metric).__module__.startswith("kerasish."):  # Ours see to it themselves.
+                pair = align_targets(*pair), pair[1]
             if is_weighted:
                 metric.update_state(*pair, sample_weight=weights[position])
             else:

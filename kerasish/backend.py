@@ -1,0 +1,70 @@
+"""`keras.backend`: the defaults of `config`, questions about dtypes, and the session."""
+
+import gc
+from collections import Counter
+from functools import reduce
+from typing import Any
+
+from kerasish import naming
+from kerasish.config import (
+    backend,
+    epsilon,
+    executor,
+    floatx,
+    image_data_format,
+    set_epsilon,
+    set_executor,
+    set_floatx,
+    set_image_data_format,
+)
+from kerasish.core import DType, Tensor, as_dtype, dtypes
+
+__all__ = [
+    *("backend", "epsilon", "executor", "floatx", "image_data_format", "set_epsilon"),
+    *("set_executor", "set_floatx", "set_image_data_format", "clear_session", "get_uid"),
+    *("is_float_dtype", "is_int_dtype", "is_keras_tensor", "result_type", "standardize_dtype"),
+]
+
+_uids: Counter[str] = Counter()
+
+
+def clear_session(free_memory: bool = True) -> None:
+    """Starts automatic names again, and with `free_memory` frees the models that nothing uses."""
+    naming.reset_names()
+    _uids.clear()
+    if free_memory:
+        gc.collect()
+
+
+def get_uid(prefix: str = "") -> int:
+    """How many times this has been called with `prefix`, this call included."""
+    _uids[prefix] += 1
+    return _uids[prefix]
+
+
+def standardize_dtype(dtype: Any) -> DType:
+    """The name of a dtype that is given as a name, a NumPy type or a Python type."""
+    return as_dtype(dtype)
+
+
+def is_float_dtype(dtype: Any) -> bool:
+    """Whether `dtype` is a float type."""
+    return as_dtype(dtype).kind == "f"
+
+
+def is_int_dtype(dtype: Any) -> bool:
+    """Whether `dtype` is an integer type, signed or not."""
+    return as_dtype(dtype).kind in "iu"
+
+
+def result_type(*types: Any) -> DType:
+    """The dtype of arithmetic on these. Python's `int` and `float` give way within their kind."""
+    strong = [as_dtype(dtype) for dtype in types if dtype is not int and dtype is not float]
+    rank = max((dtypes.RANK[dtype.kind] for dtype in strong), default=-1)
+    higher = [dtype for dtype in map(as_dtype, types) if dtypes.RANK[dtype.kind] > rank]
+    return reduce(dtypes.promote, strong + higher or [dtypes.floatx()])
+
+
+def is_keras_tensor(x: Any) -> bool:
+    """Whether `x` is a symbolic tensor of a Functional model."""
+    return isinstance(x, Tensor) and x.node is not None and x.node.trace is None

@@ -1,0 +1,57 @@
+"""`keras.config`: process-wide defaults. Compiled code notices when one changes."""
+
+from kerasish.core.settings import settings
+
+_FLOATS = ("bfloat16", "float16", "float32", "float64")
+_FORMATS = ("channels_first", "channels_last")
+
+
+def backend() -> str:
+    """The name of the engine, which is always our own."""
+    return "kerasish"
+
+
+def floatx() -> str:
+    """The default float type."""
+    return settings.floatx
+
+
+def set_floatx(value: str) -> None:
+    """Sets the float type of layers, losses and tensors that are made from now on."""
+    if value not in _FLOATS:
+        raise ValueError(f"Received the float type {value!r}, but expected one of {_FLOATS}.")
+    settings.floatx = _FLOATS[_FLOATS.index(value)]
+
+
+def epsilon() -> float:
+    """The small number that keeps divisions and logarithms finite."""
+    return settings.epsilon
+
+
+def set_epsilon(value: float) -> None:
+    """Sets the result of `epsilon`."""
+    if not value >= 0:
+        raise ValueError(f"Received the epsilon {value!r}, but expected a small positive number.")
+    settings.epsilon = float(value)
+
+
+def image_data_format() -> str:
+    """Where images have their channels by default: "channels_last" or "channels_first"."""
+    return settings.image_data_format
+
+
+def set_image_data_format(data_format: str) -> None:
+    """Sets the result of `image_data_format`."""
+    if str(data_format).lower() not in _FORMATS:
+        raise ValueError(f"Received data_format={data_format!r}, but expected one of {_FORMATS}.")
+    settings.image_data_format = data_format.lower()
+
+
+def executor() -> str:
+    """What runs compiled graphs: "native" machine code, or the "reference" in NumPy."""
+    return settings.executor
+
+
+def set_executor(name: str) -> None:
+    """Chooses the executor, as the environment variable KERASISH_EXECUTOR does at the start."""
+    settings.choose_executor(name)

@@ -1,0 +1,22 @@
+"""Reads a shipped CSV file, whose last column is the class."""
+
+from pathlib import Path
+
+import numpy as np
+
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+def load_table(name: str, dtype: str, test_split: float, seed: int) -> tuple[Pair, Pair]:
+    """Training and test rows, shuffled by `seed`, with `test_split` of each class in the test."""
+    if not 0 <= test_split < 1:
+        raise ValueError(f"Received test_split={test_split}, but expected from 0 to below 1.")
+    table = np.loadtxt(Path(__file__).with_name(name), delimiter=",", skiprows=1)
+    # RandomState, because its stream is fixed across NumPy's versions.
+    table = table[np.random.RandomState(seed).permutation(len(table))]
+    x, y = table[:, :-1].astype(dtype), table[:, -1].astype("uint8")
+    is_test = np.zeros(len(y), bool)
+    for label in range(y.max() + 1):
+        (rows,) = np.nonzero(y == label)
+        is_test[rows[: round(len(rows) * test_split)]] = True
+    return (x[~is_test], y[~is_test]), (x[is_test], y[is_test])
