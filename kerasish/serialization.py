@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerasish.core import Tensor, convert
+from kerasish.core import DType, Tensor, convert
 from kerasish.core.errors import suggest
 
 # The only modules in which a config's names are looked up. A config never causes any other import.
@@ -18,11 +18,14 @@ _FAMILIES = (
     *("activations", "constraints", "initializers", "layers", "losses", "metrics", "models"),
     *("optimizers", "optimizers.schedules", "regularizers", "ops"),
 )
+_UNUSUAL_MODULES = {"Sequential": "keras", "Functional": "keras.src.models.functional"}
 _registered: dict[str, Any] = {}
 _scoped: ContextVar[Mapping[str, Any]] = ContextVar("custom_objects")
+_shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared_objects", default=None)
 
 
-def _is_ours(thing: Any) -> bool:
+def is_ours(thing: Any) -> bool:
+    """Whether a class or function is part of kerasish."""
     return str(getattr(thing, "__module__", "")).partition(".")[0] == "kerasish"
 
 
@@ -31,7 +34,7 @@ def _parameters(cls: type) -> tuple[str, ...]:
     """The names that `cls(...)` takes, following `**kwargs` up through our own base classes."""
     names: list[str] = []
     for base in cls.__mro__[:-1]:
-        if "__init__" in vars(base) and (not names or _is_ours(base)):
+        if "__init__" in vars(base) and (not names or is_ours(base)):
             own = inspect.signature(vars(base)["__init__"]).parameters.values()
             names += [p.name for p in own if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
             if all(p.kind is not p.VAR_KEYWORD for p in own):
@@ -48,11 +51,14 @@ class Configurable:
 
     # Constructor arguments that are left out of the config.
     _not_in_config: tuple[str, ...] = ()
+    # Whether an object that a config holds twice must come back as one, as a shared layer must.
+    _keeps_identity = False
     _constructed_with: tuple[tuple[Any, ...], dict[str, Any]]
+    _unguarded = frozenset({"_constructed_with"})
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
-        if not _is_ours(cls):
+        if not is_ours(cls):
             object.__setattr__(self, "_constructed_with", (args, kwargs))
         return self
 
@@ -63,11 +69,11 @@ class Configurable:
     def get_config(self) -> dict[str, Any]:
         """The arguments from which `from_config` makes an object like this one."""
         cls = type(self)
-        ours = next(base for base in cls.__mro__ if _is_ours(base))
+        ours = next(base for base in cls.__mro__ if is_ours(base))
         names = [name for name in _parameters(ours) if name not in self._not_in_config]
         # A user's own `get_config` adds their arguments to ours.
-        if cls.__init__ is ours.__init__ or not _is_ours(cls.get_config):  # type: ignore[misc]
-            return {name: self._config_value(name) for name in names}
+        if cls.__init__ is ours.__init__ or not is_ours(cls.get_config):  # type: ignore[misc]
+            return self._own_config(names)
         args, kwargs = self._constructed_with
         signature = inspect.signature(cls.__init__)
         given = signature.bind(self, *args, **kwargs).arguments
@@ -82,6 +88,9 @@ class Configurable:
             entries = value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
             config = {key: serialize(entry) for key, entry in entries.items()} | config
         return config
+
+    def _own_config(self, names: list[str]) -> dict[str, Any]:
+        return {name: self._config_value(name) for name in names}
 
     def _live_arguments(self, cls: type, names: list[str]) -> list[str]:
         """Those of our arguments that a user's class passes on, and that are read when asked."""
@@ -98,8 +107,10 @@ def _family(name: str) -> Any:
 
 
 def _public_module(thing: Any) -> str:
-    if not _is_ours(thing):
+    if not is_ours(thing):
         return "builtins" if inspect.isroutine(thing) else thing.__module__
+    if thing.__name__ in _UNUSUAL_MODULES:
+        return _UNUSUAL_MODULES[thing.__name__]
     path = thing.__module__.removeprefix("kerasish.")
     homes = [family for family in _FAMILIES if path.startswith(family)] or ["ops"]
     return f"keras.{homes[-1]}"
@@ -107,39 +118,69 @@ def _public_module(thing: Any) -> str:
 
 def serialize_argument(value: Any) -> Any:
     """Like `serialize`, but an activation of ours is just its name, as in Keras's configs."""
-    if inspect.isfunction(value) and _is_ours(value):
+    if inspect.isfunction(value) and is_ours(value):
         return value.__name__
     return serialize(value)
+
+
+@contextmanager
+def sharing() -> Iterator[dict[Any, Any]]:
+    """Within this block, and the outermost one around it, a layer that recurs is one object."""
+    known = _shared.get()
+    token = _shared.set(known := {} if known is None else known)
+    try:
+        yield known
+    finally:
+        _shared.reset(token)
+
+
+def _is_entry(value: dict[str, Any]) -> bool:
+    return "class_name" in value and "config" in value
 
 
 def serialize(obj: Any) -> Any:
     """`obj` as JSON data: classes by name and config, functions by name."""
     if obj is None or isinstance(obj, (str, int, float)):
-        return str(obj) if isinstance(obj, str) else obj
+        return obj.name if isinstance(obj, DType) else obj
     if isinstance(obj, np.generic):
         return obj.item()
     if isinstance(obj, (list, tuple)):
         items = [serialize(item) for item in obj]
         return tuple(items) if isinstance(obj, tuple) else items
     if isinstance(obj, dict):
-        return {key: serialize(value) for key, value in obj.items()}
+        return obj if _is_entry(obj) else {key: serialize(value) for key, value in obj.items()}
     if isinstance(obj, (np.ndarray, Tensor)):
         kind = "__numpy__" if isinstance(obj, np.ndarray) else "__tensor__"
-        return {"class_name": kind, "config": {"value": obj.tolist(), "dtype": str(obj.dtype)}}
+        return {"class_name": kind, "config": {"value": obj.tolist(), "dtype": obj.dtype.name}}
     if inspect.isroutine(obj):
-        thing, class_name, config = obj, "function", get_registered_name(obj)
-    elif hasattr(obj, "get_config"):
-        thing, class_name, config = type(obj), type(obj).__name__, serialize(obj.get_config())
-    else:
+        if obj.__name__ == "<lambda>":
+            raise NotImplementedError(
+                "A config names its functions, and a `lambda` has no name. Define it with `def`."
+            )
+        return _entry(obj, "function", get_registered_name(obj))
+    if not hasattr(obj, "get_config"):
         raise TypeError(
             f"Cannot put {obj!r:.100} in a config. Give {type(obj).__name__} a `get_config` "
             "method, or pass plain numbers, strings, lists and dicts in its place."
         )
+    with sharing() as known:
+        entry = _entry(type(obj), type(obj).__name__, serialize(obj.get_config()))
+        if hasattr(obj, "get_build_config") and (shapes := obj.get_build_config()):
+            entry["build_config"] = serialize(shapes)
+        if getattr(obj, "_keeps_identity", False):
+            # The object is kept too, so that no other one can get its id meanwhile.
+            number, first, _ = known.setdefault(("written", id(obj)), (len(known), entry, obj))
+            if first is not entry:
+                first["shared_object_id"] = entry["shared_object_id"] = number
+    return entry
+
+
+def _entry(thing: Any, class_name: str, config: Any) -> dict[str, Any]:
     return {
         "module": _public_module(thing),
         "class_name": class_name,
         "config": config,
-        "registered_name": None if _is_ours(thing) else get_registered_name(thing),
+        "registered_name": None if is_ours(thing) else get_registered_name(thing),
     }
 
 
@@ -153,7 +194,7 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
         return tuple(items) if isinstance(config, tuple) else items
     if not isinstance(config, dict):
         return config
-    if "class_name" not in config or "config" not in config:
+    if not _is_entry(config):
         return {key: deserialize(value) for key, value in config.items()}
     name, inner = config["class_name"], config["config"]
     if name in ("__numpy__", "__tensor__"):
@@ -161,10 +202,21 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
         return np.array(tensor) if name == "__numpy__" else tensor
     if name == "__tuple__":
         return tuple(deserialize(inner["value"] if isinstance(inner, dict) else inner))
+    if name == "DTypePolicy":
+        return inner["name"]
     if name == "function":
         return _find(config.get("module"), inner, inner)
-    cls = _find(config.get("module"), name, config.get("registered_name"))
-    return cls.from_config(inner) if hasattr(cls, "from_config") else cls(**inner)
+    with sharing() as known:
+        key = "read", config.get("shared_object_id")
+        if key in known:
+            return known[key]
+        cls = _find(config.get("module"), name, config.get("registered_name"))
+        obj = cls.from_config(inner) if hasattr(cls, "from_config") else cls(**inner)
+        if config.get("build_config") and not obj.built:
+            obj.build_from_config(deserialize(config["build_config"]))
+        if "shared_object_id" in config:
+            known[key] = obj
+    return obj
 
 
 def _find(module: str | None, name: str, registered_name: str | None) -> Any:
@@ -174,7 +226,7 @@ def _find(module: str | None, name: str, registered_name: str | None) -> Any:
     home = str(module).removeprefix("keras.").removeprefix("src.")
     for family in sorted(_FAMILIES, key=lambda f: -len(f) * home.startswith(f)):
         found = getattr(_family(family), name, None)
-        if _is_ours(found) and callable(found):
+        if is_ours(found) and callable(found):
             return found
     raise ValueError(
         f"The config names {name!r}, which is unknown. Pass it in `custom_objects`, or decorate "

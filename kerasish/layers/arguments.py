@@ -1,0 +1,40 @@
+"""Checks that the arguments of many layers share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kerasish.core import Shape
+from kerasish.core.shapes import normalize_axis
+
+
+def positive_integer(name: str, value: Any) -> int:
+    """`value`, if it is a whole number from 1."""
+    if not hasattr(value, "__index__") or value < 1:
+        raise ValueError(f"Received {name}={value!r}, but expected a positive integer.")
+    return int(value)
+
+
+def not_negative(name: str, value: Any) -> Any:
+    """`value`, if it is a number from 0."""
+    if value is None or not value >= 0:
+        raise ValueError(f"Received {name}={value!r}, but expected a number that is at least 0.")
+    return value
+
+
+def known_sizes(layer: Any, shape: Shape, axes: Iterable[int]) -> tuple[int, ...]:
+    """The sizes of `axes`, on which the shapes of the layer's weights depend."""
+    sizes = []
+    for axis in axes:
+        if (size := shape[normalize_axis(axis, len(shape))]) is None:
+            raise ValueError(
+                f"Layer {layer.name!r} needs the size of axis {axis} to make its weights, but "
+                f"received shape {tuple(shape)}. Give that size in `Input(shape)`."
+            )
+        sizes.append(size)
+    return tuple(sizes)
+
+
+def along(axes: Iterable[int], shape: Any) -> tuple[Any, ...]:
+    """`shape` with size 1 outside `axes`, which count from 0: how a weight for them broadcasts."""
+    kept = set(axes)
+    return tuple([size if axis in kept else 1 for axis, size in enumerate(shape)])

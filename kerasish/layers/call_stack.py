@@ -1,0 +1,46 @@
+"""What each thread knows about the layer calls that it is in."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from kerasish.core import Tensor
+
+
+class CallStack:
+    """The layers being built or called, outermost first, and what they hand on to each other."""
+
+    __slots__ = ("layers", "losses", "training")
+
+    def __init__(self) -> None:
+        self.layers: list[Any] = []
+        self.training: Any = None
+        # What each layer gave to `add_loss`, with the status of the trace that it did so in.
+        self.losses: WeakKeyDictionary[Any, list[tuple[Any, Tensor]]] = WeakKeyDictionary()
+
+    def path_of(self, layer: Any) -> str:
+        """The names of the layers that led to `layer`, and its own."""
+        return "/".join([outer.name for outer in self.layers if outer is not layer] + [layer.name])
+
+    @contextmanager
+    def inside(self, layer: Any, training: Any = None) -> Iterator[None]:
+        """Runs the block as a part of `layer`, in the given mode if there is one."""
+        outer = self.training
+        self.layers.append(layer)
+        self.training = outer if training is None else training
+        try:
+            yield
+        finally:
+            self.layers.pop()
+            self.training = outer
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        # One object, since every attribute of a thread-local is slow to reach.
+        self.stack = CallStack()
+
+
+thread = _PerThread()

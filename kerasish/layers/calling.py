@@ -1,0 +1,277 @@
+"""All that happens around a layer's `call`: conversion, building, `training`, masks, losses."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from kerasish import tree
+from kerasish.core import DType, Tensor, convert
+from kerasish.core.context import initializing
+from kerasish.core.errors import notify
+from kerasish.layers import rehearsal
+from kerasish.layers.call_stack import thread
+from kerasish.layers.input_spec import check_inputs
+from kerasish.layers.inputs import as_tensor, is_numbers, masks_of, with_masks
+from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor, record_call
+from kerasish.layers.signatures import Arguments, Signature, map_shapes, shapes_of
+from kerasish.layers.tracking import Tracker
+
+_NOTE = "It happened in layer "
+_REMEMBERED_INPUTS = 64
+
+
+def default(method: Any) -> Any:
+    """Marks a method of the base class, so that an override can be told from it."""
+    method.is_default = True
+    return method
+
+
+def _overridden(method: Any) -> bool:
+    return not hasattr(method, "is_default")
+
+
+def _run_once(build: Callable[..., Any]) -> Callable[..., Any]:
+    """`build` as set-up: it runs once, eagerly, and leaves the layer built."""
+
+    @wraps(build)
+    def wrapper(self: "Caller", *args: Any, **kwargs: Any) -> None:
+        if self._is_building:  # This is `super().build()`.
+            build(self, *args, **kwargs)
+        elif not self.built or self._built_with is None:
+            self._set_up(partial(build, self, *args, **kwargs), (args, kwargs))
+
+    vars(wrapper)["runs_once"] = True
+    return wrapper
+
+
+class Caller(Tracker):
+    """The part of `Layer` that is called."""
+
+    built = False
+    autocast = True
+    input_spec: Any = None
+    activity_regularizer: Any = None
+    supports_masking = False
+    call_takes_training: ClassVar[bool]
+    call: Callable[..., Any]
+    build: Callable[..., Any]
+    compute_mask: Callable[..., Any]
+    compute_output_shape: Callable[..., Any]
+    add_loss: Callable[..., Any]
+
+    _call_signature: ClassVar[Signature]
+    _default_training: ClassVar[Any]
+    _makes_masks: ClassVar[bool]
+    _dtype: DType
+    _path: str | None = None
+    _is_building = False
+    _built_with: Arguments | None = None
+    _calls: list[RecordedCall]
+    # The dims and dtypes of the single inputs that passed `_prepare`, and the dtype they got.
+    _accepted: dict[Any, DType]
+    _unguarded = frozenset({"_accepted", "_calls", "_path", "_is_building", "_built_with"})
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._call_signature = Signature(cls.call)
+        cls.call_takes_training = "training" in cls._call_signature.names
+        cls._default_training = cls._call_signature.defaults.get("training")
+        cls._makes_masks = _overridden(cls.compute_mask)
+        if "compute_mask" in vars(cls) and cls._makes_masks and "supports_masking" not in vars(cls):
+            cls.supports_masking = True
+        if _overridden(cls.build) and not hasattr(cls.build, "runs_once"):
+            cls.build = _run_once(cls.build)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls, *args, **kwargs)
+        vars(self).update(_accepted={}, _calls=[])
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)["_accepted"] = {}
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Recorded calls reach the whole graph; a copied model records its own again.
+        return {**vars(self), "_accepted": {}, "_calls": []}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Builds the layer if need be, and runs `call`. On `KerasTensor`s, records the call."""
+        x = args[0] if len(args) == 1 else None
+        if type(x) is np.ndarray:
+            x = convert(x)
+        masks = None
+        if (
+            type(x) is Tensor
+            and x.node is None
+            and x._keras_mask is None
+            and (dtype := self._accepted.get((x.dims, x.dtype)))
+            and (not kwargs or (len(kwargs) == 1 and "training" in kwargs))
+        ):
+            args = (x if x.dtype is dtype else convert(x, dtype),)
+        else:
+            args, kwargs = self._call_signature.normalized(args if x is None else (x,), kwargs)
+            if any(map(is_keras_tensor, tree.flatten([args, *kwargs.values()]))):
+                return record_call(self, args, kwargs, self._infer_outputs(args, kwargs))
+            args, kwargs, masks = self._prepare(args, kwargs)
+
+        stack = thread.stack
+        layers, outer_training = stack.layers, stack.training
+        training = kwargs.get("training") if kwargs else None
+        if training is None:
+            training = self._default_training if outer_training is None else outer_training
+        if self.call_takes_training:
+            if training is not None and len(args) < 2:
+                kwargs["training"] = training
+        elif kwargs and not self._call_signature.takes_any_keyword:
+            kwargs.pop("training", None)
+        if not layers and stack.losses:
+            for layer in self._flatten_layers():
+                stack.losses.pop(layer, None)
+
+        layers.append(self)
+        stack.training = training
+        try:
+            outputs = self.call(*args, **kwargs)
+            if self.activity_regularizer is not None:
+                self._regularize(outputs)
+            if masks is not None or self._makes_masks:
+                outputs = self._masked(args[0] if args else None, masks, outputs)
+            return outputs
+        except Exception as error:
+            self._explain(error, args)
+            raise
+        finally:
+            layers.pop()
+            stack.training = outer_training
+
+    def _convert_inputs(self, inputs: Any) -> Any:
+        """The first argument of `call`, from what the user gave."""
+        dtype = self._dtype if self.autocast else None
+        if is_numbers(inputs):
+            numbers = convert(inputs)
+            return convert(inputs, dtype) if dtype and numbers.dtype.kind == "f" else numbers
+        return tree.map_structure(lambda x: as_tensor(x, dtype), inputs)
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
+        """Converts and checks the arguments, and builds. Also returns the first one's masks."""
+        if "_dtype" not in vars(self):
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call `super().__init__()`.")
+        given = args[0] if args else None
+        inputs = self._convert_inputs(given)
+        args = (inputs, *self._convert_others(args[1:])) if args else ()
+        kwargs = {name: self._convert_others(value) for name, value in kwargs.items()}
+        if not self.built:
+            self._check(inputs)
+            try:
+                self._build_for_call(args, kwargs)
+            except Exception as error:
+                self._explain(error, args)
+                raise
+        self._check(inputs)
+        if type(given) is Tensor and given.node is None and given.dims == inputs.dims:
+            if len(self._accepted) == _REMEMBERED_INPUTS:
+                self._accepted.clear()
+            self._accepted[given.dims, given.dtype] = inputs.dtype
+
+        signature = self._call_signature
+        named = signature.by_name(args, kwargs)
+        masks = masks_of(inputs) if named.get("mask") is None else named["mask"]
+        for name, value in (
+            ("mask", masks),
+            *[(f"{k}_mask", masks_of(v)) for k, v in named.items()],
+        ):
+            if value is not None and name in signature.names and named.get(name) is None:
+                kwargs[name] = value
+        if "mask" not in signature.names and not signature.takes_any_keyword:
+            kwargs.pop("mask", None)
+        return args, kwargs, masks
+
+    def _convert_others(self, value: Any) -> Any:
+        # Containers without arrays are the user's options, and must arrive as they are.
+        if not any(hasattr(leaf, "__array__") for leaf in tree.flatten(value)) or is_numbers(value):
+            return value
+        return Caller._convert_inputs(self, value)
+
+    def _check(self, inputs: Any) -> None:
+        if self.input_spec is not None:
+            check_inputs(self.input_spec, inputs, self.name)
+
+    def _build_for_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        signature = Signature(type(self).build)
+        shapes, named = signature.shape_arguments(self._call_signature, args, kwargs)
+        build = partial(self.build, *shapes, **named) if _overridden(self.build) else lambda: None
+        self._set_up(build, (shapes, named))
+
+    def _set_up(self, build: Callable[[], Any], shapes: Arguments) -> None:
+        weights = len(self._added_weights)
+        with initializing(self), thread.stack.inside(self):
+            vars(self).update(_is_building=True, _path=thread.stack.path_of(self))
+            try:
+                build()
+            except BaseException:
+                # The next attempt would otherwise add these a second time.
+                for weight in self._added_weights[weights:]:
+                    del self._joined[weight]
+                del self._added_weights[weights:]
+                raise
+            finally:
+                self._is_building = False
+            vars(self).update(_built_with=shapes, built=True)
+
+    def _regularize(self, outputs: Any) -> None:
+        for x in tree.flatten(outputs):
+            if isinstance(x, Tensor):
+                rows = convert(x.dims[0] if x.dims else 1, x.dtype)
+                self.add_loss(self.activity_regularizer(x) / rows)
+
+    def _masked(self, inputs: Any, masks: Any, outputs: Any) -> Any:
+        """`outputs`, with the masks that `compute_mask` gives to those that have none."""
+        if all(masks_of(x) is not None for x in tree.flatten(outputs)):
+            return outputs
+        if self.supports_masking:
+            new = self.compute_mask(inputs, masks)
+            return outputs if new is None else with_masks(outputs, new, replace=False)
+        if (
+            masks is not None
+            and "mask" not in self._call_signature.names
+            and not self._own("layer")
+        ):
+            notify(
+                f"Layer {self.name!r} received a mask, which it drops, so later layers will see "
+                "the padding. Set `supports_masking = True`, or write `compute_mask`."
+            )
+        return outputs
+
+    def _explain(self, error: Exception, args: tuple[Any, ...]) -> None:
+        """Says where `error` happened, unless a layer further in has done so."""
+        if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
+            shapes = shapes_of(args[0] if len(args) == 1 else list(args))
+            built = self._built_with and self._built_with[0] and self._built_with[0][0]
+            error.add_note(
+                f"{_NOTE}{self.name!r} ({type(self).__name__}), with inputs of shape {shapes}."
+                + (f" The layer was built for {built}." if built and built != shapes else "")
+            )
+
+    def _infer_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Builds the layer, and returns tensors with the specs and masks of its outputs."""
+        call = partial(Caller.__call__, self)
+        if not _overridden(self.compute_output_shape):
+            return rehearsal.rehearse(call, (args, kwargs))
+        try:
+            return rehearsal.by_tracing(call, (args, kwargs))
+        except TypeError:
+            if not self.built:
+                raise
+        signature = Signature(type(self).compute_output_shape)
+        shapes, named = signature.shape_arguments(self._call_signature, args, kwargs)
+        found = self.compute_output_shape(*shapes, **named)
+        return map_shapes(lambda shape: KerasTensor(shape, self._dtype), found)
+
+    def build_for(self, inputs: Any, **kwargs: Any) -> None:
+        """Builds the layer and its sublayers as a call on `inputs` would, with no other effect."""
+        if not all(layer.built for layer in self._flatten_layers()):
+            examples = tree.map_structure(lambda x: as_tensor(x, None), inputs)
+            rehearsal.rehearse(self, ((examples,), kwargs))

@@ -1,0 +1,247 @@
+"""The base class of every layer and model."""
+
+from functools import partial
+from typing import Any
+
+from kerasish import constraints, initializers, naming, ops, regularizers, tree
+from kerasish.core import DType, Tensor, Variable, as_dtype, convert
+from kerasish.core.context import context, initializing
+from kerasish.core.tensor import Operand
+from kerasish.layers import rehearsal
+from kerasish.layers.call_stack import thread
+from kerasish.layers.calling import Caller, default
+from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor
+from kerasish.layers.signatures import Signature, map_shapes, shapes_of
+from kerasish.serialization import deserialize, is_ours, serialize
+
+
+def _policy_dtype(policy: Any) -> DType:
+    name = deserialize(policy)
+    if isinstance(name, str) and (name.startswith("mixed_") or "_from_" in name):
+        raise NotImplementedError(
+            f"The dtype policy {name!r} is not supported. Use one dtype, such as 'float32'."
+        )
+    return as_dtype(name)
+
+
+class Layer(Caller):
+    """A function of tensors that owns weights.
+
+    A subclass stores its arguments in `__init__`, makes its weights in `build(input_shape)`, and
+    computes in `call(inputs)`, which gets `training` and `mask` if it names them. Weights, layers
+    and metrics in its attributes are its own, also inside lists, tuples and dicts. Its config
+    and output shape need no code.
+
+    Float inputs are cast to `dtype`, unless `autocast` is false. `activity_regularizer` adds a
+    loss on the outputs, for each row of the batch.
+    """
+
+    _not_in_config: tuple[str, ...] = ("autocast",)
+    _keeps_identity = True
+    # Keras 2's `input_shape` or `input_dim`, with the batch size. `Sequential` reads it.
+    _batch_input_shape: Any = None
+
+    def __init__(
+        self,
+        *,
+        activity_regularizer: Any = None,
+        trainable: bool = True,
+        dtype: Any = None,
+        autocast: bool = True,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        shape, size = kwargs.pop("input_shape", None), kwargs.pop("input_dim", None)
+        if kwargs:
+            raise ValueError(
+                f"{type(self).__name__} received arguments that it does not know: {list(kwargs)}."
+            )
+        if shape is not None or size is not None:
+            self._batch_input_shape = (None, *((size,) if shape is None else shape))
+        cls = type(self)
+        self.name = naming.unique_name(cls.__name__) if name is None else naming.checked_name(name)
+        self._dtype = _policy_dtype(dtype)
+        self.autocast = autocast
+        self.activity_regularizer = regularizers.get(activity_regularizer)
+        self._trainable = bool(trainable)
+        # A built-in layer without a `build` has nothing to wait for.
+        self.built = is_ours(cls) and cls.build is Layer.build
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the weights and of the computation."""
+        return self._dtype
+
+    compute_dtype = variable_dtype = input_dtype = dtype
+
+    @property
+    def path(self) -> str | None:
+        """The names of the layers inside which this one was built, and its own."""
+        return self._path
+
+    @default
+    def build(self, input_shape: Any) -> None:
+        """Makes the weights. It runs once, before the first `call`.
+
+        With several tensor arguments, name the parameters after them: `query_shape` for `query`.
+        A layer without a `build` of its own builds its sublayers by tracing `call`.
+        """
+        if type(self).build is Layer.build and not self.built:
+            if self._own("layer"):
+                self.build_for(self._placeholders(input_shape))
+            self.built = True
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        """The computation. Call the layer itself, not this method."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `call` method.")
+
+    def add_weight(
+        self,
+        shape: Any = None,
+        initializer: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        regularizer: Any = None,
+        constraint: Any = None,
+        aggregation: str = "none",
+        overwrite_with_gradient: bool = False,
+        layout: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """A new weight of this layer. By default floats start Glorot-uniform, and others at zero.
+
+        `regularizer` gives a term of `losses`. `constraint` is applied after each update.
+        """
+        if overwrite_with_gradient or layout is not None:
+            raise NotImplementedError("`overwrite_with_gradient` and `layout` are not supported.")
+        if isinstance(shape, str):
+            raise ValueError(f"The first argument is the shape. Write `name={shape!r}`.")
+        dtype = self.dtype if dtype is None else as_dtype(dtype)
+        if initializer is None:
+            initializer = "glorot_uniform" if dtype.kind == "f" else "zeros"
+        shape = () if shape is None else shape
+        with initializing(self):
+            weight = Variable(
+                initializers.get(initializer), shape, dtype, trainable, autocast, aggregation, name
+            )
+            weight.path = f"{self._path or thread.stack.path_of(self)}/{weight.name}"
+            weight.regularizer = regularizers.get(regularizer)
+            weight.constraint = constraints.get(constraint)
+            self._track_weight(weight)
+        return weight
+
+    add_variable = add_weight
+
+    def count_params(self) -> int:
+        """The number of scalars in `weights`."""
+        if not self.built:
+            raise ValueError(
+                f"Layer {self.name!r} has no weights to count yet. Call it on some inputs, or call "
+                "`build(input_shape)`."
+            )
+        return sum(weight.size for weight in self.weights)
+
+    def add_loss(self, loss: Any) -> None:
+        """From `call`: adds a tensor, or each of a list of them, to this call's `losses`."""
+        for term in tree.flatten(loss):
+            if is_keras_tensor(term):
+                raise NotImplementedError(
+                    "`add_loss` cannot take a KerasTensor. Call it in the `call` method of a "
+                    "layer, and put that layer in the model."
+                )
+            if not isinstance(term, Operand):
+                raise ValueError(f"`add_loss` expects tensors, but received {term!r:.100}.")
+            status = context.trace and context.trace.status
+            thread.stack.losses.setdefault(self, []).append((status, convert(term)))
+
+    @property
+    def losses(self) -> list[Tensor]:
+        """What this thread's last call added, in any sublayer, and then the weights' penalties."""
+        added, status = thread.stack.losses, context.trace and context.trace.status
+        entries = (
+            [e for layer in self._flatten_layers() for e in added.get(layer, ())] if added else []
+        )
+        # A trace has no use for the losses of an eager call, nor eager code for those of a trace.
+        losses = [loss for made_in, loss in entries if made_in is status]
+        for weight in self.trainable_weights:
+            if weight.regularizer is not None:
+                losses.append(ops.convert_to_tensor(weight.regularizer(weight.read())))
+        return losses
+
+    @default
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        """The mask of the outputs. By default that of the inputs, if `supports_masking`."""
+        return previous_mask if self.supports_masking else None
+
+    def _placeholders(self, shapes: Any) -> Any:
+        return map_shapes(lambda shape: KerasTensor(shape, self.dtype), shapes)
+
+    @default
+    def compute_output_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """The shapes of the outputs for inputs of these shapes. It builds the layer."""
+        shapes = [*args, *[kwargs.pop(name) for name in ["input_shape"] if name in kwargs]]
+        named = {name.removesuffix("_shape"): self._placeholders(s) for name, s in kwargs.items()}
+        arguments = [self._placeholders(shape) for shape in shapes], named
+        return shapes_of(rehearsal.rehearse(partial(Caller.__call__, self), arguments))
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """`KerasTensor`s like the outputs for these arguments. It builds the layer."""
+        outputs = self._infer_outputs(*self._call_signature.normalized(args, kwargs))
+        return tree.map_structure(
+            lambda x: KerasTensor(x.shape, x.dtype) if isinstance(x, Tensor) else x, outputs
+        )
+
+    def _first_call(self) -> RecordedCall:
+        if not self._calls:
+            raise AttributeError(
+                f"Layer {self.name!r} has no `input` or `output`, since it was never called on "
+                "a symbolic tensor. Start the model with an `Input`."
+            )
+        return self._calls[0]
+
+    @property
+    def input(self) -> Any:
+        """The symbolic tensors on which the layer was first called."""
+        return self._first_call().inputs
+
+    @property
+    def output(self) -> Any:
+        """The symbolic tensors that the layer returned when it was first called."""
+        return self._first_call().outputs
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        """The shapes for which the layer was built, or `None` if there are none."""
+        if self._built_with is None:
+            return None
+        shapes = Signature(type(self).build).by_name(*self._built_with)
+        if len(shapes) > 1:
+            return {"shapes_dict": shapes}
+        return {"input_shape": next(iter(shapes.values()), None)}
+
+    def build_from_config(self, config: dict[str, Any] | None) -> None:
+        """Builds the layer as the one was that gave `get_build_config()`."""
+        if config and config.get("input_shape") is not None:
+            self.build(map_shapes(tuple, config["input_shape"]))
+        elif config and "shapes_dict" in config and type(self).build is not Layer.build:
+            self.build(**map_shapes(tuple, config["shapes_dict"]))
+
+    def _config_value(self, name: str) -> Any:
+        if name != "dtype":
+            return super()._config_value(name)
+        policy = {"module": "keras", "class_name": "DTypePolicy", "registered_name": None}
+        return policy | {"config": {"name": serialize(self.dtype)}}
+
+    def _live_arguments(self, cls: type, names: list[str]) -> list[str]:
+        signature = Signature(cls.__init__)  # type: ignore[misc]
+        live = ["name", "trainable", "dtype"]
+        return [name for name in live if signature.takes_any_keyword or name in signature.names]
+
+    def _own_config(self, names: list[str]) -> dict[str, Any]:
+        config = super()._own_config(names)
+        if self.activity_regularizer is None:
+            config.pop("activity_regularizer", None)
+        return config if self.autocast else config | {"autocast": False}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={getattr(self, 'name', None)}, built={self.built}>"

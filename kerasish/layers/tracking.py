@@ -1,0 +1,202 @@
+"""Finds the weights, sublayers, metrics and seed generators in a layer's attributes."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import count
+from operator import itemgetter
+from typing import Any, Self
+
+import numpy as np
+
+from kerasish.core import Variable, convert
+from kerasish.random import SeedGenerator
+from kerasish.serialization import Configurable
+
+# It starts from the time, so that what is added to an unpickled layer still comes last.
+_clock = count(time.time_ns())
+
+
+@lru_cache(maxsize=1024)
+def _kind(cls: type) -> str | None:
+    for kind, bases in (
+        ("container", (list, tuple, dict, set)),
+        ("layer", Tracker),
+        ("variable", Variable),
+        ("seed", SeedGenerator),
+    ):
+        if issubclass(cls, bases):
+            return kind
+    return "metric" if hasattr(cls, "update_state") and hasattr(cls, "result") else None
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """What can be tracked in `value`, through any containers."""
+    pending, opened = [value], set()
+    while pending:
+        item = pending.pop()
+        kind = _kind(item.__class__)
+        if kind == "container" and id(item) not in opened:
+            opened.add(id(item))
+            children = list(item.values() if isinstance(item, dict) else item)
+            if any(map(_kind, set(map(type, children)))):  # A vocabulary is passed over quickly.
+                pending += reversed(children)
+        elif kind and kind != "container":
+            yield item
+
+
+class Tracker(Configurable):
+    """The part of `Layer` that owns state.
+
+    Attributes are searched when asked, so lists and dicts stay the user's own objects and may
+    change at any time. Things are listed in the order in which they joined the layer.
+    """
+
+    name: str
+    _trainable = True
+    _born: int
+    # When each attribute that may hold state was assigned, and when each weight was added.
+    _joined: dict[Any, int]
+    _added_weights: list[Variable]
+    # Whether each variable was trainable when it joined. Freezing must not reorder the weights.
+    _learns: dict[Variable, bool]
+    _unguarded = frozenset({"_born", "_joined", "_learns"})
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Here, since users assign sublayers before they call `super().__init__()`.
+        self = super().__new__(cls, *args, **kwargs)
+        vars(self).update(_born=next(_clock), _joined={}, _added_weights=[], _learns={})
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = _kind(value.__class__)
+        if kind is None:
+            self._joined.pop(name, None)
+        elif kind != "container" or name not in self._joined:
+            self._joined[name] = next(_clock)
+        if kind == "variable":
+            self._adopt(value)
+        super().__setattr__(name, value)
+
+    def _adopt(self, variable: Variable) -> bool:
+        """Notes that `variable` is this layer's, and says whether it is meant to be trained."""
+        if variable not in self._learns:
+            self._learns[variable] = variable.trainable
+            variable.trainable = variable.trainable and self._trainable
+        return self._learns[variable]
+
+    def _track_weight(self, variable: Variable) -> None:
+        self._joined[variable] = next(_clock)
+        self._added_weights.append(variable)
+        self._adopt(variable)
+
+    def _own(self, kind: str) -> list[Any]:
+        """The things of one kind that this layer holds itself."""
+        found, attributes = [], vars(self)
+        for key, moment in list(self._joined.items()):
+            value = attributes.get(key) if type(key) is str else key
+            if _kind(value.__class__) == kind:
+                found.append((moment, value))
+            elif _kind(value.__class__) == "container":
+                for item in _contents(value):
+                    # A layer that is younger than its list was appended about when it was made.
+                    moment = max(moment, getattr(item, "_born", 0))
+                    if _kind(item.__class__) == kind:
+                        found.append((moment, item))
+        found.sort(key=itemgetter(0))
+        return list({id(item): item for _, item in found}.values())
+
+    def _flatten_layers(self, include_self: bool = True, recursive: bool = True) -> list[Any]:
+        """This layer and those in it, depth first, each once. Users know it by this name."""
+        found: dict[int, Any] = {}
+        pending: list[Any] = [self]
+        while pending:
+            if id(layer := pending.pop()) not in found:
+                found[id(layer)] = layer
+                if recursive or layer is self:
+                    pending += reversed(layer._own("layer"))
+        return list(found.values())[not include_self :]
+
+    def _all_variables(self, with_seeds: bool) -> list[Variable]:
+        found: list[Variable] = []
+        for layer in self._flatten_layers():
+            found += sorted(layer._own("variable"), key=layer._adopt, reverse=True)
+            if with_seeds:
+                found += [generator.state for generator in layer._own("seed")]
+        return list(dict.fromkeys(found))
+
+    @property
+    def trainable(self) -> bool:
+        """Whether training changes the weights. Setting it sets that of every sublayer too."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for layer in self._flatten_layers():
+            for variable in filter(layer._adopt, layer._own("variable")):
+                variable.trainable = bool(value)
+            layer._trainable = bool(value)
+
+    @property
+    def weights(self) -> list[Variable]:
+        """The layer's trainable weights, then its others, then those of each sublayer."""
+        return self._all_variables(with_seeds=False)
+
+    @property
+    def trainable_weights(self) -> list[Variable]:
+        """The weights that training changes."""
+        return [weight for weight in self.weights if weight.trainable and self._trainable]
+
+    @property
+    def non_trainable_weights(self) -> list[Variable]:
+        """The weights that gradients do not change."""
+        return [weight for weight in self.weights if not (weight.trainable and self._trainable)]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The weights and the states of the seed generators."""
+        return self._all_variables(with_seeds=True)
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        """The variables that are trainable."""
+        return [variable for variable in self.variables if variable.trainable]
+
+    @property
+    def non_trainable_variables(self) -> list[Variable]:
+        """The variables that are not trainable."""
+        return [variable for variable in self.variables if not variable.trainable]
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The metrics in the attributes of this layer and of its sublayers."""
+        layers = self._flatten_layers()
+        return list(dict.fromkeys(metric for layer in layers for metric in layer._own("metric")))
+
+    @property
+    def metrics_variables(self) -> list[Variable]:
+        """The variables of all of the metrics."""
+        return [variable for metric in self.metrics for variable in metric.variables]
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Copies of the values of `weights`."""
+        return [np.array(weight) for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Assigns a value to each of `weights`. If one does not fit, none is assigned."""
+        variables, values = self.weights, list(weights)
+        if len(values) != len(variables):
+            raise ValueError(
+                f"Layer {self.name!r} has {len(variables)} weights, but `set_weights` received "
+                f"{len(values)} arrays. Pass a list like that of `get_weights()`"
+                + ("." if variables else ", once the layer is built.")
+            )
+        pairs = [(old, convert(new, old.dtype)) for old, new in zip(variables, values, strict=True)]
+        for position, (variable, value) in enumerate(pairs):
+            if value.dims != variable.dims:
+                raise ValueError(
+                    f"Layer {self.name!r} expects shape {variable.shape} for weight {position} "
+                    f"({variable.path}), but received shape {value.shape}. No weight was changed."
+                )
+        for variable, value in pairs:
+            variable.assign(value)

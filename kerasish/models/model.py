@@ -1,0 +1,211 @@
+"""`Model`: a layer that can be trained, written as a subclass or as a graph of layers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from kerasish import tree
+from kerasish.core.errors import suggest
+from kerasish.layers.call_stack import thread
+from kerasish.layers.inputs import as_tensor, with_masks
+from kerasish.layers.keras_tensor import is_keras_tensor
+from kerasish.layers.layer import Layer
+from kerasish.layers.signatures import shapes_of
+from kerasish.models import graph_config
+from kerasish.models.layer_graph import LayerGraph
+from kerasish.models.matching import conform, match_inputs
+from kerasish.models.trainable import Trainable
+from kerasish.serialization import custom_object_scope, is_ours, sharing
+
+
+class _Derived:
+    """A property that an attribute may hide, since subclasses use such plain names themselves."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, model: Any, cls: type | None = None) -> Any:
+        return self if model is None else self.compute(model)
+
+
+class Model(Trainable, Layer):
+    """A layer with `compile`, `fit`, `evaluate` and `predict`.
+
+    Derive from it and write `call`, as for a layer, or give it symbolic tensors:
+    `Model(inputs, outputs)` computes `outputs` from `inputs`, each a tensor, list or dict.
+    A subclass may pass such tensors to `super().__init__` too.
+    """
+
+    _graph: LayerGraph | None = None
+    # The symbolic inputs and outputs in their structures, if the model has any.
+    _ends: tuple[Any, Any] | None = None
+    _unguarded = frozenset({"_graph", "_ends"})
+    _not_in_config = (*Layer._not_in_config, "inputs", "outputs")
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        is_graph = cls is Model and (args or "inputs" in kwargs)
+        return super().__new__(Functional if is_graph else cls, *args, **kwargs)
+
+    def __init__(self, inputs: Any = None, outputs: Any = None, *args: Any, **kwargs: Any) -> None:
+        if args:
+            (kwargs["name"],) = args
+        trainable = kwargs.get("trainable")
+        Layer.__init__(self, **kwargs)
+        if inputs is not None or outputs is not None:
+            self._connect(inputs, outputs)
+            if trainable is False:
+                self.trainable = False
+
+    def _connect(self, inputs: Any, outputs: Any) -> None:
+        graph = LayerGraph(inputs, outputs)
+        ends = tree.map_structure(lambda x: x, (inputs, outputs))  # The user may change theirs.
+        vars(self).update(_graph=graph, _ends=ends)
+        self._layers = graph.layers
+        self.built = True
+
+    def _convert_inputs(self, inputs: Any) -> Any:
+        if self._graph is None:
+            return super()._convert_inputs(inputs)
+        # Each input has a dtype of its own, which `call` knows.
+        return tree.map_structure(lambda x: as_tensor(x, None), inputs)
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        """The computation: that of the graph, unless a subclass has its own."""
+        if (graph := self._graph) is None:
+            return super().call()
+        if training is not None and training is not thread.stack.training:
+            with thread.stack.inside(self, training):
+                return Model.call(self, inputs, training, mask)
+        if mask is not None:
+            inputs = with_masks(self._convert_inputs(inputs), mask)
+        values = match_inputs(self.name, graph.input_structure, inputs)
+        # Ops were recorded for the batch size of the `Input`, if it has one; layers take any.
+        axes = slice(0 if graph.has_ops else 1, None)
+        pairs = zip(graph.input_layers, values, strict=True)
+        return graph.run([conform(self.name, layer, value, axes) for layer, value in pairs])
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The layers that the model holds itself, without those inside them."""
+        return self._own("layer")
+
+    @layers.setter
+    def layers(self, _: Any) -> None:
+        raise AttributeError("`layers` is the model's own list of its layers. Use another name.")
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """The one of `layers` with this name, or at this index."""
+        layers = self.layers
+        if (name is None) == (index is None):
+            raise ValueError(f"Give either `name` or `index`; received {name=} and {index=}.")
+        if index is not None:
+            if not -len(layers) <= index < len(layers):
+                raise ValueError(f"Received {index=}, but the model has {len(layers)} layers.")
+            return layers[index]
+        by_name = {layer.name: layer for layer in reversed(layers)}
+        if name not in by_name:
+            raise ValueError(f"The model has no layer {name!r}. {suggest(str(name), by_name)}")
+        return by_name[name]
+
+    def _end(self, which: int) -> Any:
+        if self._ends is None:
+            return self._first_call()[which]
+        return self._ends[which]
+
+    @property
+    def input(self) -> Any:
+        """The symbolic inputs, in the structure in which they were given."""
+        return self._end(0)
+
+    @property
+    def output(self) -> Any:
+        """The symbolic outputs, in the structure in which they were given."""
+        return self._end(1)
+
+    @_Derived
+    def inputs(self) -> list[Any]:
+        """The symbolic inputs, as a flat list."""
+        return tree.flatten(self.input)
+
+    @_Derived
+    def outputs(self) -> list[Any]:
+        """The symbolic outputs, as a flat list."""
+        return tree.flatten(self.output)
+
+    @_Derived
+    def input_shape(self) -> Any:
+        """The shape of the input, or the shapes of several."""
+        return _shapes(self.input)
+
+    @_Derived
+    def output_shape(self) -> Any:
+        """The shape of the output, or the shapes of several."""
+        return _shapes(self.output)
+
+    @_Derived
+    def output_names(self) -> list[str]:
+        """The name of the layer behind each of a graph's `outputs`."""
+        if self._graph is None:
+            raise AttributeError("Only a model that was made from tensors has `output_names`.")
+        return self._graph.output_names
+
+    def summary(
+        self,
+        line_length: int | None = None,
+        positions: Sequence[float] | None = None,
+        print_fn: Callable[[str], Any] | None = None,
+        expand_nested: bool = False,
+        show_trainable: bool = False,
+        layer_range: Sequence[str] | None = None,
+    ) -> None:
+        """Prints a table of the layers, with their output shapes and numbers of parameters.
+
+        Columns are as wide as their contents, unless `line_length` or `positions` (the right edge
+        of each column, as a fraction of the line) is given. `layer_range` is two patterns that
+        match the names of the first and the last layer to show.
+        """
+        from kerasish.models.summary import summarize
+
+        text = summarize(self, line_length, positions, expand_nested, show_trainable, layer_range)
+        (print_fn or print)(text)
+
+    def get_config(self) -> dict[str, Any]:
+        """The graph's layers and connections, or else the arguments of the subclass."""
+        args, kwargs = ((), {}) if is_ours(type(self)) else self._constructed_with
+        was_given_graph = is_ours(type(self)) or any(
+            map(is_keras_tensor, tree.flatten([args, *kwargs.values()]))
+        )
+        with sharing():
+            if self._graph is None or not was_given_graph:
+                return super().get_config()
+            config = {"name": self.name, "trainable": self.trainable}
+            return graph_config.describe(self._graph, kwargs) | config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        """A new model, with new weights, from the result of `get_config`."""
+        with custom_object_scope(custom_objects), sharing():
+            if "input_layers" not in config:
+                return super().from_config(config)
+            inputs, outputs, others = graph_config.rebuild(config)
+            return cls(inputs, outputs, **others)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_ends": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if (graph := self._graph) is not None:
+            inputs = tree.map_structure(lambda layer: layer.output, graph.input_structure)
+            self._connect(inputs, graph.run(tree.flatten(inputs)))
+
+
+def _shapes(tensors: Any) -> Any:
+    shapes = shapes_of(tensors)
+    return shapes[0] if isinstance(shapes, list) and len(shapes) == 1 else shapes
+
+
+class Functional(Model):
+    """What `Model(inputs, outputs)` makes: a graph of layers."""
+
+    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(inputs, outputs, name=name, **kwargs)
