@@ -32,7 +32,10 @@ def positive(*shape):
 
 ROWS, COLUMNS = np.int32([[2], [0], [2]]), np.int32([1, 1])
 POSITIVE = ["sqrt", "log", "log1p", "power"]
-UNARY = ["identity", "negative", "absolute", "exp", "expm1", "tanh", "sin", "cos", "erf", "relu", "sigmoid", "sqrt", "log", "log1p"]
+UNARY = [
+    "identity", "negative", "absolute", "exp", "expm1", "tanh", "sin", "cos", "erf", "relu",
+    "sigmoid", "sqrt", "log", "log1p",
+]  # fmt: skip
 BINARY = ["add", "subtract", "multiply", "divide", "mod", "arctan2", "maximum", "minimum", "power"]
 # A primitive and its operands. The float ones are differentiated.
 CASES = [

@@ -39,8 +39,12 @@ def test_result_dtypes_are_those_of_keras(dtype):
 
 @pytest.mark.parametrize(
     "name",
-    ["isnan", "isinf", "isfinite", "isposinf", "isneginf", "nan_to_num", "arcsinh", "arccosh", "arctanh", "arcsin", "arctan", "sinh", "cosh", "trunc", "sign", "log2", "log10", "exp2", "sort", "argsort", "argmax", "median", "max"],
-)
+    [
+        "isnan", "isinf", "isfinite", "isposinf", "isneginf", "nan_to_num", "arcsinh", "arccosh",
+        "arctanh", "arcsin", "arctan", "sinh", "cosh", "trunc", "sign", "log2", "log10", "exp2",
+        "sort", "argsort", "argmax", "median", "max",
+    ],
+)  # fmt: skip
 def test_special_values(name, executor):
     x = np.float32([0, 1, -1, 1e-20, -3e-5, 8, 1000, 1e30, -1e30, INF, -INF, NAN])
     with np.errstate(all="ignore"):
