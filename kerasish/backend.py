@@ -6,17 +6,6 @@ from functools import reduce
 from typing import Any
 
 from kerasish import naming
-from kerasish.config import (
-    backend,
-    epsilon,
-    executor,
-    floatx,
-    image_data_format,
-    set_epsilon,
-    set_executor,
-    set_floatx,
-    set_image_data_format,
-)
 from kerasish.core import DType, Tensor, as_dtype, dtypes
 
 __all__ = [

@@ -7,7 +7,6 @@ from typing import Any
 
 from kerasish.callbacks.base import Callback
 from kerasish.callbacks.monitor import Monitor
-from kerasish.optimizers.schedules import LearningRateSchedule
 
 
 def _learning_rate(callback: Callback) -> float:
@@ -72,7 +71,7 @@ class ReduceLROnPlateau(Monitor):
     def on_train_begin(self, logs: Any = None) -> None:
         self.wait = self.cooldown_counter = 0
         self.best = None
-        if self.model is not None and _has_schedule(self.model.optimizer):
+        if self.model is not None and callable(self.model.optimizer._learning_rate):
             raise TypeError(
                 "ReduceLROnPlateau cannot change a learning rate that follows a schedule. Give "
                 "the optimizer a number as its learning_rate."
@@ -100,7 +99,3 @@ class ReduceLROnPlateau(Monitor):
                 self.cooldown_counter, self.wait = self.cooldown, 0
                 if self.verbose:
                     print(f"Epoch {epoch + 1}: the learning rate falls to {rate:g}.")
-
-
-def _has_schedule(optimizer: Any) -> bool:
-    return isinstance(getattr(optimizer, "_learning_rate", None), LearningRateSchedule)

@@ -5,15 +5,40 @@ from typing import Any
 
 from kerasish.callbacks.base import Callback, Logs
 from kerasish.core.errors import suggest
+from kerasish.naming import snake_case
 
-_RISING = ("acc", "accuracy", "auc", "precision", "recall", "f1", "score", "iou")
-_FALLING = ("loss", "error", "err", "mse", "mae", "rmse", "crossentropy")
+# Words in the name of a metric or of its class.
+_RISING = {
+    "acc",
+    "accuracy",
+    "auc",
+    "precision",
+    "recall",
+    "f1",
+    "r2",
+    "r2score",
+    "iou",
+    "similarity",
+}
+_FALLING = {
+    "loss",
+    "error",
+    "mse",
+    "mae",
+    "rmse",
+    "crossentropy",
+    "hinge",
+    "poisson",
+    "divergence",
+    "huber",
+}
 
 
 class Monitor(Callback):
     """Follows the log named `monitor`. `mode` is "min", "max", or "auto" to ask the metric."""
 
     _validates = False
+    _is_rising: bool | None = None
 
     def __init__(self, monitor: str, mode: str, min_delta: float) -> None:
         if mode not in ("auto", "min", "max"):
@@ -22,7 +47,7 @@ class Monitor(Callback):
         self.best: float | None = None
 
     def _expect(self, names: list[str] | None, validates: bool) -> None:
-        self._validates = validates
+        self._validates, self._is_rising = validates, None
         if names is not None:
             self._check_monitor(names)
             self._rises()
@@ -53,10 +78,10 @@ class Monitor(Callback):
         metric = self.model._metrics_by_name().get(name) if self.model else None
         if direction := getattr(metric, "_direction", None):
             return bool(direction == "up")
-        words = name.lower().split("_")
-        falls, rises = (any(word in words for word in kind) for kind in (_FALLING, _RISING))
-        if falls or rises:
-            return not falls
+        for text in type(metric).__name__, name:
+            words = set(snake_case(text).split("_"))
+            if words & (_FALLING | _RISING):
+                return not words & _FALLING
         raise ValueError(
             f"{type(self).__name__} cannot tell whether {self.monitor!r} should rise or fall. "
             'Pass mode="max" or mode="min".'
@@ -65,6 +90,8 @@ class Monitor(Callback):
     def _is_improvement(self, value: float, reference: float | None) -> bool:
         if reference is None:
             return not math.isnan(value)
-        if self._rises():
+        if self._is_rising is None:
+            self._is_rising = self._rises()
+        if self._is_rising:
             return value - self.min_delta > reference
         return value + self.min_delta < reference

@@ -24,6 +24,24 @@ def _takes_training(compute_loss: Any) -> bool:
     return "training" in inspect.signature(compute_loss).parameters
 
 
+def _objective_for(model: Trainable, method: str) -> Objective:
+    if model._compiled_objective is None:
+        raise ValueError(f"Call `compile(optimizer, loss)` on the model before `{method}`.")
+    return model._compiled_objective
+
+
+def _forward(model: Any, x: Any, training: bool) -> Any:
+    return model(x, training=training) if model.call_takes_training else model(x)
+
+
+def _tracked_loss(model: Any, x: Any, y: Any, y_pred: Any, weights: Any, training: bool) -> Any:
+    """Calls `compute_loss`, whose overrides may lack `training`, and adds to the logged mean."""
+    mode = {"training": training} if _takes_training(type(model).compute_loss) else {}
+    loss = model.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weights, **mode)
+    _objective_for(model, "train_step").track(loss, x)
+    return loss
+
+
 class Trainable:
     """Gives a layer `compile`, `fit`, `evaluate` and `predict`.
 
@@ -44,7 +62,7 @@ class Trainable:
     steps_per_execution = 1
     # A callback sets one of these to end the method that is under way.
     stop_training = stop_evaluating = stop_predicting = False
-    _objective: Objective | None = None
+    _compiled_objective: Objective | None = None
     _shuffle_seed: int | None = None
     _step_functions: Steps | None = None
 
@@ -65,32 +83,29 @@ class Trainable:
         With several outputs, `loss`, `loss_weights` and the metrics are lists in the outputs'
         order, or dicts by their names. Only `weighted_metrics` see sample and class weights.
         `run_eagerly=True` or `jit_compile=False` runs op by op, for debugging. Callbacks' batch
-        hooks are called once every `steps_per_execution` steps.
+        hooks are called once every `steps_per_execution` steps. `auto_scale_loss` concerns only
+        the "mixed_float16" policy, which layers refuse.
         """
         if jit_compile not in (True, False, "auto"):
             raise ValueError(f'Received jit_compile={jit_compile!r}; expected a bool or "auto".')
-        policy = getattr(getattr(self, "dtype_policy", None), "name", None)
-        if auto_scale_loss and policy == "mixed_float16":
-            raise NotImplementedError("Loss scaling is not supported. Pass auto_scale_loss=False.")
         steps = training.positive(steps_per_execution, "steps_per_execution")
         objective = training.Objective(self, loss, loss_weights, metrics, weighted_metrics)
         self.optimizer = None if optimizer is None else kerasish.optimizers.get(optimizer)
-        self._objective, self.steps_per_execution, self._step_functions = objective, steps, None
+        self._compiled_objective, self.steps_per_execution, self._step_functions = (
+            objective,
+            steps,
+            None,
+        )
         self.run_eagerly, self.jit_compile = bool(run_eagerly), bool(jit_compile)
         vars(self)["loss"] = loss  # Past the tracking of attributes, which would wrap a list.
 
     @property
     def compiled(self) -> bool:
         """Whether `compile` has been called."""
-        return self._objective is not None
-
-    def _compiled(self, method: str) -> Objective:
-        if self._objective is None:
-            raise ValueError(f"Call `compile(optimizer, loss)` on the model before `{method}`.")
-        return self._objective
+        return self._compiled_objective is not None
 
     @property
-    def _steps(self) -> Steps:
+    def _compiled_steps(self) -> Steps:
         if self._step_functions is None:
             self._step_functions = training.Steps(self)
         return self._step_functions
@@ -98,7 +113,7 @@ class Trainable:
     @property
     def metrics(self) -> list[Any]:
         """The loss's tracker, the compiled metrics as one, and those that layers hold."""
-        compiled = self._objective.all_metrics() if self._objective else []
+        compiled = self._compiled_objective.all_metrics() if self._compiled_objective else []
         return compiled + list(getattr(super(), "metrics", ()))
 
     def _metrics_by_name(self) -> dict[str, Any]:
@@ -106,7 +121,7 @@ class Trainable:
         found: dict[str, Any] = {}
         last: dict[str, Any] = {}
         for metric in self.metrics:
-            if self._objective and metric is self._objective.metrics:
+            if self._compiled_objective and metric is self._compiled_objective.metrics:
                 group = {name: entry.metric for name, entry in metric.entries.items()}
                 # As in Keras, those that are named after an output come last, sorted.
                 found.update({name: m for name, m in group.items() if name == m.name})
@@ -142,7 +157,7 @@ class Trainable:
         training: bool = True,
     ) -> Tensor:
         """The compiled loss plus the layers' own `losses`, such as those of regularizers."""
-        compiled = self._compiled("compute_loss").loss
+        compiled = _objective_for(self, "compute_loss").loss
         terms = [] if compiled.is_empty else [compiled(y, y_pred, sample_weight)]
         terms += [ops.sum(loss) for loss in self.losses]
         if not terms:
@@ -153,20 +168,10 @@ class Trainable:
         self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
     ) -> dict[str, Any]:
         """Updates the compiled metrics, and returns the value of every metric by name."""
-        compiled = self._compiled("compute_metrics").metrics
+        compiled = _objective_for(self, "compute_metrics").metrics
         if not compiled.is_empty:
             compiled.update_state(y, y_pred, sample_weight)
         return self.get_metrics_result()
-
-    def _forward(self: Any, x: Any, training: bool) -> Any:
-        return self(x, training=training) if self.call_takes_training else self(x)
-
-    def _loss_of(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
-        """Calls `compute_loss`, whose overrides may lack `training`, and tracks its mean."""
-        mode = {"training": training} if _takes_training(type(self).compute_loss) else {}
-        loss = self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **mode)
-        self._compiled("a step").track(loss, x)
-        return loss
 
     def train_step(self: Any, data: Any) -> dict[str, Any]:
         """Updates the weights from one batch, and returns the logs."""
@@ -174,8 +179,8 @@ class Trainable:
         if self.optimizer is None:
             raise ValueError("The model was compiled with optimizer=None, so it cannot train.")
         with GradientTape() as tape:
-            y_pred = self._forward(x, training=True)
-            loss = self._loss_of(x, y, y_pred, sample_weight, training=True)
+            y_pred = _forward(self, x, training=True)
+            loss = _tracked_loss(self, x, y, y_pred, sample_weight, training=True)
         # The metrics come first, so that data that they refuse leaves the weights as they were.
         logs = self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
         if weights := self.trainable_weights:
@@ -187,13 +192,13 @@ class Trainable:
     def test_step(self, data: Any) -> dict[str, Any]:
         """Updates the metrics from one batch, and returns the logs."""
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        y_pred = self._forward(x, training=False)
-        self._loss_of(x, y, y_pred, sample_weight, training=False)
+        y_pred = _forward(self, x, training=False)
+        _tracked_loss(self, x, y, y_pred, sample_weight, training=False)
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def predict_step(self, data: Any) -> Any:
         """The outputs for one batch."""
-        return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
+        return _forward(self, unpack_x_y_sample_weight(data)[0], training=False)
 
     def fit(
         self,
@@ -226,7 +231,7 @@ class Trainable:
         `validation_freq` is an interval, or a list of epochs counted from 1. `verbose` is 0 for
         silence, 1 for a bar where one can be seen, and 2 for just a line an epoch.
         """
-        self._compiled("fit")
+        _objective_for(self, "fit")
         source, validation = training.open_for_fit(
             self,
             (x, y, sample_weight),
@@ -256,7 +261,7 @@ class Trainable:
         return_dict: bool = False,
     ) -> Any:
         """The loss, or with metrics a list in the order of `metrics_names`. Data is as in `fit`."""
-        self._compiled("evaluate")
+        _objective_for(self, "evaluate")
         source = training.open_source(self, x, y, sample_weight, batch_size)
         source.limit(steps, "steps")
         return training.evaluate(self, source, callbacks, verbose, return_dict)
@@ -283,7 +288,7 @@ class Trainable:
         return_dict: bool = False,
     ) -> Any:
         """One update from this batch. Returns its loss and metrics, as `evaluate` would."""
-        self._compiled("train_on_batch")
+        _objective_for(self, "train_on_batch")
         parts = x, y, sample_weight
         return training.measure_batch(self, "train", parts, class_weight, return_dict)
 
@@ -291,7 +296,7 @@ class Trainable:
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         """The loss and metrics of this batch, as `evaluate` gives them."""
-        self._compiled("test_on_batch")
+        _objective_for(self, "test_on_batch")
         return training.measure_batch(self, "test", (x, y, sample_weight), None, return_dict)
 
     def predict_on_batch(self, x: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core.tensor import Operand
+from kerasish.training.outputs import symbolic
 from kerasish.training.packing import pack_x_y_sample_weight
 
 
@@ -58,7 +59,7 @@ def _is_table(value: Any, model: Any, side: str) -> bool:
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
     is_cell = isinstance(first, (Number, str, list, tuple)) or getattr(first, "shape", None) == ()
-    count = len(getattr(model, side, None) or ())
+    count = len(symbolic(model, side))
     if count == 1 and len(value) > 1 and isinstance(first, (np.ndarray, Operand)):
         return True
     if first is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core.dtypes import floatx
+from kerasish.training.outputs import symbolic
 from kerasish.training.packing import unpack_x_y_sample_weight
 
 
@@ -66,7 +67,7 @@ class ClassWeights:
 
     def _output_shape(self, x: Any) -> tuple[int, ...]:
         if self._shape is None:
-            outputs = getattr(self._model, "outputs", None)
+            outputs = symbolic(self._model, "outputs")
             if not outputs or outputs[0].shape[-1] is None:
                 rows = tree.map_structure(lambda part: part if part is None else part[:1], x)
                 outputs = tree.flatten(self._model(rows))

@@ -98,7 +98,8 @@ class CompiledLoss:
 
     def check_targets(self, y: Any, like: list[Tensor]) -> None:
         """Has those losses that are ours look at `y`, beside predictions `like` these."""
-        assert self.outputs is not None
+        if self.outputs is None:
+            return
         targets = targets_for(self.outputs, y, [loss is not None for loss in self._losses])
         for loss, target, output in zip(self._losses, targets, like, strict=True):
             parts = type(loss), getattr(loss, "fn", type(loss))

@@ -24,7 +24,7 @@ class _Entry(NamedTuple):
 
 def _checked(identifier: Any) -> Any:
     """Finds unknown names at once. Metrics themselves are made later, one for each output."""
-    if isinstance(identifier, str) and identifier.lower() in _BY_SHAPE or identifier is None:
+    if (isinstance(identifier, str) and identifier.lower() in _BY_SHAPE) or identifier is None:
         return identifier
     found = metrics.get(identifier)
     return identifier if isinstance(identifier, str) else found
@@ -80,7 +80,10 @@ class CompiledMetrics:
                 found += [(leaf, position, argument != "metrics") for leaf in named]
         return sorted(found, key=lambda item: item[1])
 
-    def _build(self, y_true: Any, y_pred: Any) -> None:
+    def build(self, y_true: Any, y_pred: Any) -> None:
+        """Makes the metrics for targets and outputs like these, unless that has been done."""
+        if self.outputs is not None:
+            return
         outputs, predictions = Outputs(y_pred, self._output_names), tree.flatten(y_pred)
         assigned = self.assign(outputs)
         positions = {position for _, position, _ in assigned}
@@ -102,8 +105,7 @@ class CompiledMetrics:
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         """Updates every metric. Only the weighted ones see `sample_weight`."""
-        if self.outputs is None:
-            self._build(y_true, y_pred)
+        self.build(y_true, y_pred)
         assert self.outputs is not None
         positions = {entry.output for entry in self.entries.values()}
         targets = targets_for(

@@ -22,8 +22,8 @@ class Loop:
     def __init__(self, model: Any, mode: str, source: Source, callbacks: CallbackList) -> None:
         self.model, self.mode, self.source, self.callbacks = model, mode, source, callbacks
         if not model.built:
-            model._steps.build(mode, source.example())
-        self._step = model._steps[mode]
+            model._compiled_steps.build(mode, source.example())
+        self._step = model._compiled_steps[mode]
         # By batch size. Only users' code can outdate them, so they are dropped wherever it ran.
         self._programs: dict[int, Program | None] = {}
         self._reset: Program | None = None
@@ -31,7 +31,7 @@ class Loop:
     def check(self, values: bool) -> list[str] | None:
         """Raises for what is wrong with the data's shapes, and its `values`, but takes no step.
 
-        Returns the names that the steps will log, unless they run eagerly.
+        Returns the names that the steps will log, if that can be known.
         """
         source = self.source
         if not isinstance(source, Arrays):
@@ -45,13 +45,13 @@ class Loop:
             if spare and values:  # A whole batch that ends with the data needs no more compiling.
                 program.check_data(source.tables, rows[-source.batch_size :])
         elif values:
-            self.model._steps.check_targets(self.mode, source)
+            return self.model._compiled_steps.check_eagerly(self.mode, source)
         return list(program.pack(program.graph.outputs)) if program else None
 
     def measure(self, epoch: int = 0) -> dict[str, Any]:
         """One epoch from fresh metrics. Returns the logs of its last step."""
         if self._reset is None or self.callbacks.runs_users_code:
-            self._reset = self.model._steps["reset"].program()
+            self._reset = self.model._compiled_steps["reset"].program()
         if self._reset:
             self._reset.run(())
         else:

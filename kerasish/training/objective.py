@@ -6,7 +6,7 @@ from kerasish import ops
 from kerasish.metrics import Mean
 from kerasish.training.compiled_loss import CompiledLoss, batch_size_of
 from kerasish.training.compiled_metrics import CompiledMetrics
-from kerasish.training.outputs import Outputs
+from kerasish.training.outputs import Outputs, symbolic
 
 
 class Objective:
@@ -20,8 +20,8 @@ class Objective:
         self.loss = CompiledLoss(loss, loss_weights, names)
         self.metrics = CompiledMetrics(metrics, weighted_metrics, names)
         # A Functional model's outputs are known already, so mistakes in their names show now.
-        if names and (structure := getattr(model, "output", None)) is not None:
-            outputs = Outputs(structure, names)
+        if symbolic(model, "outputs"):
+            outputs = Outputs(model.output, names)
             self.metrics.assign(outputs)
             if not self.loss.is_empty:
                 self.loss.build(outputs)

@@ -94,3 +94,9 @@ def unused_name(name: str, taken: Any) -> str:
     """`name`, or else the first of `name_1`, `name_2` and so on that is not `taken`."""
     candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
     return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def symbolic(model: Any, side: str) -> list[Any]:
+    """The flat "inputs" or "outputs" of a model that is a graph. Others have none."""
+    ends = getattr(model, "_ends", None)
+    return tree.flatten(ends[side == "outputs"]) if ends else []

@@ -199,15 +199,15 @@ def measure_batch(
     if class_weight is not None:
         data = ClassWeights(model, class_weight).add_to(data)
     if not model.built:
-        model._steps.build(mode, data)
-    return _reported(as_logs(model._steps[f"{mode}_on_batch"](data)), return_dict)
+        model._compiled_steps.build(mode, data)
+    return _reported(as_logs(model._compiled_steps[f"{mode}_on_batch"](data)), return_dict)
 
 
 def predict_batch(model: Any, x: Any) -> Any:
     """One "predict" step."""
     data, _ = as_batch(model, x)
     if not model.built:
-        model._steps.build("predict", data)
+        model._compiled_steps.build("predict", data)
     return tree.map_structure(
-        lambda y: y if y is None else np.array(y), model._steps["predict"](data)
+        lambda y: y if y is None else np.array(y), model._compiled_steps["predict"](data)
     )

@@ -12,6 +12,7 @@ from kerasish.core.arithmetic import full
 from kerasish.core.dtypes import FLOAT64, floatx
 from kerasish.core.errors import InvalidValue
 from kerasish.core.tensor import Operand
+from kerasish.training.outputs import symbolic
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.sources import Arrays, locate
 
@@ -109,26 +110,29 @@ class Steps:
             x, _, _ = unpack_x_y_sample_weight(data)
             self._model.build_for(_as_tensors(self._model, x))
 
-    def check_targets(self, mode: str, source: Arrays) -> None:
-        """For steps that run eagerly: has our losses look at every target, if that is possible."""
-        model = self._model
-        shapes = [output.shape[1:] for output in getattr(model, "outputs", None) or ()]
-        if (
-            not shapes
-            or any(None in shape for shape in shapes)
-            or not model._objective.loss.outputs
-        ):
-            return
-        if not _is_ours(model, f"{mode}_step") or not _is_ours(model, "compute_loss"):
-            return
-        for start in range(0, len(source.rows), source.batch_size * 8):
-            rows = source.rows[start : start + source.batch_size * 8]
-            _, y, _ = unpack_x_y_sample_weight(source.batch(rows))
+    def check_eagerly(self, mode: str, source: Arrays) -> list[str] | None:
+        """What a program's checks would find in the targets, and the names that will be logged.
+
+        It calls none of the user's layers or losses, and so knows nothing unless the model is a
+        graph with our own steps.
+        """
+        model, objective = self._model, self._model._compiled_objective
+        shapes = [output.shape[1:] for output in symbolic(model, "outputs")]
+        methods = f"{mode}_step", "compute_loss", "compute_metrics"
+        if not shapes or any(None in shape for shape in shapes):
+            return None
+        if not all(_is_ours(model, method) for method in methods):
+            return None
+        for start in range(0, len(source.rows), size := 8 * source.batch_size):
+            rows = source.rows[start : start + size]
+            y = _as_tensors(model, unpack_x_y_sample_weight(source.batch(rows))[1])
             like = [full((len(rows), *shape), 0.5, floatx()) for shape in shapes]
             try:
-                model._objective.loss.check_targets(_as_tensors(model, y), like)
+                objective.loss.check_targets(y, like)
             except InvalidValue as error:
                 raise locate(error, rows) from None
+        objective.metrics.build(y, tree.pack_sequence_as(model.output, like))
+        return list(model.get_metrics_result())
 
 
 def _is_ours(model: Any, method: str) -> bool:
