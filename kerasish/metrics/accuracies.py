@@ -12,6 +12,8 @@ from kerasish.metrics.reduction import MeanMetricWrapper
 def accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """Whether each prediction equals its target."""
     y_true, y_pred = same_shape("accuracy", y_true, y_pred)
+    if y_true.dtype.kind == y_pred.dtype.kind == "f":
+        y_true = ops.cast(y_true, y_pred.dtype)  # Or 0.1 would differ from its own float32.
     return ops.cast(y_true == y_pred, floatx())
 
 

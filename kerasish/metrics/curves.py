@@ -102,7 +102,9 @@ class AUC(Metric):
             below.assign_add(passing[:1] - passing)
 
     def _check_labels(self, labels: int) -> None:
-        expected = self.true_positives.dims[1:] + np.shape(self.label_weights)
+        expected = self.true_positives.dims[1:]
+        if self.label_weights is not None:
+            expected += (len(self.label_weights),)
         if any(size != labels for size in expected):
             raise ValueError(
                 f"{self.name!r} received predictions for {labels} labels, but its `num_labels`, "

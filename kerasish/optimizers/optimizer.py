@@ -134,25 +134,28 @@ class Optimizer(OptimizerState):
         if self.loss_scale_factor:
             gradients = [(w, grad * (1 / self.loss_scale_factor)) for w, grad in gradients]
         if self.gradient_accumulation_steps:
-            self._accumulate(gradients, weights, self.gradient_accumulation_steps)
+            self._accumulate(gradients, self.gradient_accumulation_steps)
         else:
-            self._step(gradients, weights)
+            self._step(gradients)
+        if self.use_ema:
+            self._average(weights)
         self._calls.assign_add(1)
 
-    def _accumulate(self, gradients: Gradients, weights: list[Variable], steps: int) -> None:
+    def _accumulate(self, gradients: Gradients, steps: int) -> None:
         """Computes the step at every call, and keeps its results only when it is due."""
         is_due = (self._calls + 1) % steps == 0
         stores = self._slots["gradient_accumulator"]
         totals = [(weight, stores[weight] + grad) for weight, grad in gradients]
-        before = {variable: variable.read() for variable in (*weights, *self._variables)}
-        self._step([(weight, total * (1 / steps)) for weight, total in totals], weights)
+        changing = [weight for weight, _ in gradients] + self._variables
+        before = {variable: variable.read() for variable in changing}
+        self._step([(weight, total * (1 / steps)) for weight, total in totals])
         for variable, old in before.items():
             if (new := variable.read()) is not old:
                 variable.assign(ops.where(is_due, new, old))
         for weight, total in totals:
             stores[weight].assign(ops.where(is_due, 0, total))
 
-    def _step(self, gradients: Gradients, weights: list[Variable]) -> None:
+    def _step(self, gradients: Gradients) -> None:
         learning_rate = self.learning_rate
         has_own_step = type(self).update_step is not Optimizer.update_step
         scalars: dict[DType, _Scalars] = {}
@@ -168,8 +171,6 @@ class Optimizer(OptimizerState):
                 self._assign_update(weight, grad, rate)
             if weight.constraint is not None:
                 weight.assign(weight.constraint(weight.read()))
-        if self.use_ema:
-            self._average(weights)
 
     def _scalars(self, learning_rate: Any, dtype: DType) -> "_Scalars":
         rate = convert(learning_rate, _scalar_dtype(dtype))

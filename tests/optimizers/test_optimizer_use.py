@@ -1,0 +1,150 @@
+"""What users do to an optimizer between steps, and what they get wrong."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from kerasish import Variable, constraints, optimizers
+from kerasish.core.errors import Notice
+from kerasish.jit.function import Function
+from kerasish.optimizers import SGD, Adam, RMSprop, schedules
+
+ONE = np.ones((), "float32")
+
+
+def test_a_new_learning_rate_needs_no_new_trace(executor):
+    optimizer, weight = SGD(1.0), Variable(0.0)
+    step = Function(lambda grad: optimizer.apply([grad], [weight]))
+    step(ONE)
+    program = step.program(ONE)
+    optimizer.learning_rate = 10
+    step(ONE)
+    optimizer.learning_rate.assign(100)
+    step(ONE)
+    assert (float(weight), int(optimizer.iterations)) == (-111, 3)
+    assert step.program(ONE) is program
+
+
+def test_the_rate_can_be_a_users_variable_or_function():
+    rate, weight = Variable(1.0), Variable(0.0)
+    both = SGD(rate), SGD(lambda: 10 * rate)
+    rate.assign(2.0)
+    for optimizer in both:
+        optimizer.apply_gradients([(1.0, weight)])
+    assert float(weight) == -22
+
+
+def test_late_weights_and_late_settings_get_slots():
+    optimizer, first, second = SGD(1.0, use_ema=True), Variable(0.0), Variable(100.0)
+    optimizer.apply([1.0], [first])
+    optimizer.momentum = 0.5
+    for _ in range(2):
+        optimizer.apply([1.0, 1.0], [first, second])
+    assert (float(first), float(second)) == (-3.5, 97.5)
+    optimizer.finalize_variable_values([first, second])
+    assert_allclose(second, 99.99 * 0.99 + 0.975, rtol=1e-6)
+
+
+def test_constraints_hold_for_weights_and_their_averages():
+    optimizer, weight = SGD(1.0, use_ema=True), Variable([0.5, 2.0])
+    weight.constraint = constraints.NonNeg()
+    optimizer.build([weight])
+    optimizer.finalize_variable_values([weight])
+    optimizer.apply([np.ones(2)])
+    assert_array_equal(weight, [0, 1])
+    optimizer.finalize_variable_values([weight])
+    assert_array_equal(weight, [0, 1])
+
+
+def test_excluded_weights_do_not_decay():
+    optimizer, weights = SGD(1.0, weight_decay=0.5), [Variable(1.0, name=n) for n in "abc"]
+    optimizer.apply([0.0] * 3, weights)
+    optimizer.exclude_from_weight_decay([weights[0]], ["^b$"])
+    optimizer.apply([0.0] * 3, weights)
+    assert list(map(float, weights)) == [0.5, 0.5, 0.25]
+
+
+def test_missing_gradients_are_skipped_with_a_notice():
+    used, unused = Variable(1.0), Variable(1.0, name="unused")
+    with pytest.warns(Notice, match="unused"):
+        SGD(0.5, weight_decay=1.0).apply([1.0, None], [used, unused])
+    assert (float(used), float(unused)) == (0, 1)
+
+
+def test_scale_loss_is_undone():
+    optimizer, weight = SGD(1.0, loss_scale_factor=4.0), Variable(0.0)
+    optimizer.apply([optimizer.scale_loss(3.0)], [weight])
+    assert float(weight) == -3
+
+
+def test_state_moves_by_set_weights_and_by_pickle():
+    optimizer, weight = Adam(0.1), Variable([1.0, 2.0])
+    optimizer.apply([[1.0, -3.0]], [weight])
+    fresh, twin = Adam(), Variable(weight.numpy())
+    fresh.build([twin])
+    fresh.set_weights([v.numpy() for v in optimizer.variables])
+    runs = [(optimizer, weight), (fresh, twin), pickle.loads(pickle.dumps((optimizer, weight)))]
+    for each, its_weight in runs:
+        each.apply([[0.5, 0.5]], [its_weight])
+        assert_array_equal(its_weight, weight)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
+def test_weights_of_any_float_type_train(dtype):
+    weight = Variable([1.0], dtype=dtype)
+    Adam(0.25, beta_2=0.9, global_clipnorm=1.0, use_ema=True).apply([[1000.0]], [weight])
+    assert_allclose(float(weight), 0.75, rtol=1e-2)
+
+
+def test_centered_rmsprop_survives_a_steady_gradient():
+    optimizer, weight = RMSprop(centered=True, rho=0.6), Variable(np.zeros(50, "float32"))
+    for _ in range(60):
+        optimizer.apply([np.linspace(1, 100, 50)], [weight])
+    assert np.isfinite(weight.numpy()).all()
+
+
+@pytest.mark.parametrize("name", ["adam", "Adam", "ADAM"])
+def test_names_resolve_in_any_case(name):
+    assert type(optimizers.get(name)) is Adam
+
+
+@pytest.mark.parametrize(
+    ("grads", "message"),
+    [
+        ([None, None], "No weight has a gradient"),
+        ([np.ones(2)], "1 gradients for 2 weights"),
+        ([np.ones(2), np.ones(2)], r"shape \(2,\) for 'b'"),
+    ],
+)
+def test_bad_gradients_change_nothing(grads, message):
+    optimizer, weights = SGD(), [Variable([1.0, 1.0]), Variable(1.0, name="b")]
+    with pytest.raises(ValueError, match=message):
+        optimizer.apply(grads, weights)
+    assert (weights[0].tolist(), int(optimizer.iterations)) == ([1, 1], 0)
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: optimizers.get("adma"), "Did you mean 'adam"),
+        (lambda: optimizers.get(print), "expected an optimizer"),
+        (lambda: Adam(lr=0.1), "Use `learning_rate`"),
+        (lambda: Adam(momentum=0.9), "no argument 'momentum'"),
+        (lambda: Adam(-0.1), "learning_rate=-0.1"),
+        (lambda: Adam("1e-3"), "learning_rate='1e-3'"),
+        (lambda: Adam(beta_1=1.0), "beta_1=1.0"),
+        (lambda: SGD(momentum=1.5), "momentum=1.5"),
+        (lambda: SGD(clipnorm=1.0, clipvalue=1.0), "only one"),
+        (lambda: SGD(gradient_accumulation_steps=2.5), "whole number"),
+        (lambda: optimizers.AdamW(weight_decay=None), "weight_decay=None"),
+        (lambda: setattr(SGD(schedules.CosineDecay(1.0, 5)), "learning_rate", 1.0), "schedule"),
+        (lambda: SGD().apply_gradients(iter([])), "used only once"),
+        (lambda: SGD().apply_gradients([(Variable(1.0), ONE)]), "Gradients come first"),
+        (lambda: Adam().set_weights([0, 0.1, ONE, ONE]), "Call `build"),
+    ],
+)
+def test_mistakes_are_named(action, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        action()
