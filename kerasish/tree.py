@@ -15,7 +15,8 @@ def is_nested(structure: Any) -> bool:
     return isinstance(structure, _NESTED)
 
 
-def _keys(structure: Any) -> Iterable[Any]:
+def keys(structure: Any) -> Iterable[Any]:
+    """The keys or indices of one list, tuple or dict, in the order in which it is walked."""
     if isinstance(structure, dict):
         return list(structure) if isinstance(structure, OrderedDict) else sorted(structure)
     return range(len(structure))
@@ -25,7 +26,7 @@ def flatten(structure: Any) -> list[Any]:
     """The leaves of `structure`, depth first."""
     if not isinstance(structure, _NESTED):
         return [structure]
-    return [leaf for key in _keys(structure) for leaf in flatten(structure[key])]
+    return [leaf for key in keys(structure) for leaf in flatten(structure[key])]
 
 
 def flatten_with_path(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
@@ -34,7 +35,7 @@ def flatten_with_path(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
         return [((), structure)]
     return [
         ((key, *path), leaf)
-        for key in _keys(structure)
+        for key in keys(structure)
         for path, leaf in flatten_with_path(structure[key])
     ]
 
@@ -42,7 +43,7 @@ def flatten_with_path(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
 def _pack(structure: Any, leaves: Iterator[Any]) -> Any:
     if not isinstance(structure, _NESTED):
         return next(leaves)
-    children = {key: _pack(structure[key], leaves) for key in _keys(structure)}
+    children = {key: _pack(structure[key], leaves) for key in keys(structure)}
     if isinstance(structure, dict):
         ordered = {key: children[key] for key in structure}
         return OrderedDict(ordered) if isinstance(structure, OrderedDict) else ordered
@@ -64,7 +65,7 @@ def outline(structure: Any) -> Hashable:
     """A hashable value that is equal for structures that differ only in their leaves."""
     if not isinstance(structure, _NESTED):
         return None
-    return (type(structure), *[(key, outline(structure[key])) for key in _keys(structure)])
+    return (type(structure), *[(key, outline(structure[key])) for key in keys(structure)])
 
 
 def assert_same_paths(a: Any, b: Any) -> None:

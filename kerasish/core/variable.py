@@ -36,6 +36,10 @@ class Variable(Operand):
     assignments of replicas combine, and has no effect on one device.
     """
 
+    # A trace depends only on `trainable`, `regularizer` and `constraint`.
+    _unguarded = frozenset(
+        {"_tensor", "_copies", "name", "path", "dims", "dtype", "autocast", "aggregation"}
+    )
     regularizer: Callable[[Any], Any] | None = None
     constraint: Callable[[Any], Any] | None = None
 

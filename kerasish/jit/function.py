@@ -1,17 +1,22 @@
 """A Python function that runs as compiled code whenever that means the same."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import Tensor, Variable, convert
-from kerasish.core.errors import InvalidValue
+from kerasish.core import Spec, Tensor, convert
+from kerasish.core.dtypes import FROM_NUMPY
+from kerasish.core.errors import InvalidValue, notify
 from kerasish.core.graph import Graph, ancestors
-from kerasish.core.tracing import trace
+from kerasish.core.tensor import Operand
 from kerasish.jit.choice import compile_graph
+from kerasish.jit.faithful import Traced, Untraceable, trace_faithfully
+
+_MOST_PROGRAMS = 256
+_VALUES = (Operand, np.ndarray)
 
 
 class Program:
@@ -21,9 +26,9 @@ class Program:
     function's arguments and of its result. Its calls are those of `Executable`.
     """
 
-    def __init__(self, graph: Graph, variables: list[Variable], result: Any) -> None:
-        self.graph, self.variables = graph, variables
-        self.executable = compile_graph(graph)
+    def __init__(self, traced: Traced, result: Any) -> None:
+        self.graph, self.variables, self.guard = traced
+        self.executable = compile_graph(self.graph)
         self._result, self._leaves = result, tree.flatten(result)
 
     def run(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -64,6 +69,20 @@ class Program:
             raise InvalidValue(error.problem, position, error.fix) from None
 
 
+def _signature(structure: Any, arrays: list[np.ndarray]) -> Hashable:
+    """What a trace depends on in a nest of arguments. Appends its arrays in `flatten` order."""
+    if isinstance(structure, Tensor):
+        structure = structure.concrete()
+    if isinstance(structure, np.ndarray):
+        arrays.append(structure)
+        return structure.shape, structure.dtype
+    if isinstance(structure, dict):
+        return dict, *[(key, _signature(structure[key], arrays)) for key in tree.keys(structure)]
+    if isinstance(structure, (list, tuple)):
+        return type(structure), *[_signature(item, arrays) for item in structure]
+    return type(structure), structure
+
+
 class Function:
     """Compiles `function` once for each signature, and again when something that it read changes.
 
@@ -71,40 +90,69 @@ class Function:
     part of the signature. Code that cannot be traced runs eagerly, after one notice.
     """
 
+    _unguarded = frozenset({"_programs", "_failures", "_has_notified"})
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self._programs: dict[Hashable, Program] = {}
+        # For each signature that could not be traced, whether it gets another try.
+        self._failures: dict[Hashable, bool] = {}
+        self._has_notified = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.function,)
 
     def program(self, *args: Any) -> Program | None:
         """The current program for arguments like `args`, or `None` if they must run eagerly.
 
         Only the shapes and dtypes of the arrays matter.
         """
-        leaves = tree.flatten(args)
-        specs = [(x.shape, x.dtype) if isinstance(x, (np.ndarray, Tensor)) else x for x in leaves]
-        key = (tree.outline(args), *specs)
-        if key not in self._programs:
-            results = []
-
-            def flat(*tensors: Tensor) -> list[Tensor]:
-                given = iter(tensors)
-                filled = [next(given) if isinstance(x, (np.ndarray, Tensor)) else x for x in leaves]
-                result = self.function(*tree.pack_sequence_as(args, filled))
-                outputs = [
-                    convert(x) if isinstance(x, Variable) else x for x in tree.flatten(result)
-                ]
-                marks = [Tensor if isinstance(x, Tensor) else x for x in outputs]
-                results.append(tree.pack_sequence_as(result, marks))
-                return [x for x in outputs if isinstance(x, Tensor)]
-
-            graph, variables = trace(
-                flat, [convert(x).spec for x in leaves if isinstance(x, (np.ndarray, Tensor))]
-            )
-            self._programs[key] = Program(graph, variables, results[0])
-        return self._programs[key]
+        return self._find(args, [])
 
     def __call__(self, *args: Any) -> Any:
         """The function's result, with NumPy arrays in place of tensors."""
-        program = self.program(*args)
-        arrays = [np.asarray(x) for x in tree.flatten(args) if isinstance(x, (np.ndarray, Tensor))]
-        return program.pack(program.run(arrays))
+        arrays: list[np.ndarray] = []
+        if program := self._find(args, arrays):
+            return program.pack(program.run(arrays))
+        result = self.function(*_with_tensors(args, map(convert, arrays)))
+        return tree.map_structure(lambda x: np.array(x) if isinstance(x, Operand) else x, result)
+
+    def _find(self, args: tuple[Any, ...], arrays: list[np.ndarray]) -> Program | None:
+        key = _signature(args, arrays)
+        program = self._programs.get(key)
+        if program and program.guard.holds():
+            return program
+        if not self._failures.get(key, True):
+            return None
+        try:
+            program = self._compile(args, [Spec(x.shape, FROM_NUMPY[x.dtype]) for x in arrays])
+        except Untraceable as reason:
+            self._failures[key] = reason.may_pass and key not in self._failures
+            if not self._failures[key] and not self._has_notified:
+                self._has_notified = True
+                notify(f"The model runs eagerly, which is slower, because {reason}.")
+            return None
+        self._failures.pop(key, None)
+        self._programs[key] = program
+        if len(self._programs) > _MOST_PROGRAMS:
+            self._programs.pop(next(iter(self._programs)), None)
+        return program
+
+    def _compile(self, args: tuple[Any, ...], specs: list[Spec]) -> Program:
+        results = []
+
+        def flat(*tensors: Tensor) -> list[Tensor]:
+            result = self.function(*_with_tensors(args, tensors))
+            leaves = tree.flatten(result)
+            marks = [Tensor if isinstance(leaf, _VALUES) else leaf for leaf in leaves]
+            results.append(tree.pack_sequence_as(result, marks))
+            return [convert(leaf) for leaf in leaves if isinstance(leaf, _VALUES)]
+
+        return Program(trace_faithfully(self.function, flat, specs), results[-1])
+
+
+def _with_tensors(args: tuple[Any, ...], tensors: Iterable[Tensor]) -> Any:
+    given = iter(tensors)
+    return tree.map_structure(
+        lambda x: next(given) if isinstance(x, (np.ndarray, Tensor)) else x, args
+    )

@@ -1,0 +1,176 @@
+"""The native executor's face: a graph that runs as machine code, one batch or many at a call."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+
+from kerasish.core.context import recording_into
+from kerasish.core.dtypes import INT64
+from kerasish.core.errors import InvalidValue
+from kerasish.core.graph import Argument, Graph, Node
+from kerasish.core.primitives.gather import Gather
+from kerasish.core.shapes import Spec
+from kerasish.core.variable import Variable
+from kerasish.executors.base import Executable
+from kerasish.executors.native.plan import Plan, make_plan
+from kerasish.executors.native.runner import Runner
+from kerasish.executors.native.target import Target, host
+from kerasish.executors.reference import evaluate
+
+# How long the driver keeps going before Python may draw progress or see Ctrl-C.
+_SECONDS_PER_CALL = 0.05
+_CYCLES_PER_SECOND = 1e9
+# A table's length is not part of a plan, so that data of any size shares it.
+_ANY_LENGTH = 2**48
+
+
+class NativeExecutable(Executable):
+    """Plans and compiles on first use."""
+
+    def __init__(self, graph: Graph, target: Target | None = None) -> None:
+        super().__init__(graph)
+        self.target = target or host()
+        self._outputs = [(node.spec.dims, node.spec.dtype.numpy) for node in graph.outputs]
+        # Idle runners, for one run at a call and for many. More are made for concurrent callers.
+        self._single: list[Runner] = []
+        self._repeating: list[Runner] = []
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(self.graph, self.target)
+
+    @cached_property
+    def _forms(self) -> list[tuple[object, bool]]:
+        writes = [node in self.graph.updates for node in self.graph.state]
+        return list(zip(self.plan.forms, writes, strict=True))
+
+    @cached_property
+    def _gathering(self) -> "NativeExecutable":
+        """The same graph, with the arguments `rows, *tables` in place of one batch."""
+        arguments = self.graph.arguments
+        with recording_into(None):
+            rows = Node(Argument(Spec(arguments[0].spec.dims[:1], INT64)))
+            tables = {
+                node: Node(Argument(Spec((_ANY_LENGTH, *node.spec.dims[1:]), node.spec.dtype)))
+                for node in arguments
+            }
+
+            def make(node: Node, inputs: tuple[Node, ...]) -> Node:
+                if node in tables:
+                    return Node(Gather(), [tables[node], rows])
+                return Node(node.primitive, inputs, node.spec)
+
+            new = self.graph.rebuild(make)
+        graph = Graph((rows, *tables.values()), new.outputs, new.state, new.updates, new.effects)
+        return NativeExecutable(graph, self.target)
+
+    def _state(self, variables: Sequence[Variable]) -> list[np.ndarray]:
+        return [v.borrow(*form) for v, form in zip(variables, self._forms, strict=True)]  # type: ignore[arg-type]
+
+    def _take(self, idle: list[Runner]) -> Runner:
+        try:
+            return idle.pop()
+        except IndexError:
+            return Runner(self.plan, self.target)
+
+    def run(
+        self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
+    ) -> list[np.ndarray]:
+        arguments = [
+            _contiguous(x, n) for x, n in zip(arguments, self.graph.arguments, strict=True)
+        ]
+        outputs = [np.empty(*output) for output in self._outputs]
+        runner = self._take(self._single)
+        failure = runner((*arguments, *outputs, *self._state(variables)))
+        self._single.append(runner)
+        if failure:
+            self._explain(failure[1], arguments, variables)
+        return outputs
+
+    def run_batches(
+        self,
+        tables: Sequence[np.ndarray],
+        rows: range | np.ndarray,
+        variables: Sequence[Variable],
+        stack: bool,
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        if not len(rows):
+            return
+        batch = self.graph.arguments[0].spec.dims[0]
+        in_order = isinstance(rows, range) and rows.step == 1
+        low, high = (rows[0], rows[-1]) if in_order else (np.min(rows), np.max(rows))
+        for table, node in zip(tables, self.graph.arguments, strict=True):
+            _check_table(table, node, low, high)
+        if in_order:
+            yield from self._repeat(
+                [t[low : high + 1] for t in tables], [], batch, variables, stack
+            )
+        else:
+            moving = [np.ascontiguousarray(rows, np.int64)]
+            yield from self._gathering._repeat(moving, tables, batch, variables, stack)
+
+    def _repeat(
+        self,
+        moving: Sequence[np.ndarray],
+        fixed: Sequence[np.ndarray],
+        batch: int,
+        variables: Sequence[Variable],
+        stack: bool,
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Runs on each `batch` rows of `moving` in turn."""
+        runner, done, total = self._take(self._repeating), 0, len(moving[0]) // batch
+        strides = [batch * (x.nbytes // len(x)) for x in moving] + [0] * len(fixed)
+        strides += [n.spec.size * n.spec.dtype.size * stack for n in self.graph.outputs]
+        while done < total:
+            runs = min(total - done, max(1, int(_SECONDS_PER_CALL / self._seconds_per_run)))
+            outputs = [np.empty((runs,) * stack + dims, dtype) for dims, dtype in self._outputs]
+            arguments = [x[done * batch :] for x in moving]
+            runner.repeat(runs, strides)
+            start = time.perf_counter()
+            failure = runner((*arguments, *fixed, *outputs, *self._state(variables)))
+            if failure:
+                run, check = failure
+                yield run, [output[:run] if stack else output for output in outputs]
+                batches = [x[run * batch :][:batch] for x in arguments]
+                self._explain(check, [*batches, *fixed], variables)
+            self._seconds_per_run = max(time.perf_counter() - start, 1e-7) / runs
+            done += runs
+            yield runs, outputs
+        self._repeating.append(runner)
+
+    @cached_property
+    def _seconds_per_run(self) -> float:
+        """An estimate, until the first call has been timed. It never affects a result."""
+        return sum(call.cycles + 100 for call in self.plan.calls) / _CYCLES_PER_SECOND + 1e-7
+
+    def _explain(
+        self, check: Node, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
+    ) -> NoReturn:
+        """Raises a failed check's error. No variable has changed, so NumPy can find the culprit."""
+        graph = Graph(self.graph.arguments, (), self.graph.state, effects=(check,))
+        evaluate(graph, [*arguments, *[variable.concrete() for variable in variables]])
+        # The two executors rounded differently, and only this one's value failed.
+        rule = check.primitive
+        problem, fix = (text.format(*rule.sizes, value="?") for text in (rule.problem, rule.fix))
+        raise InvalidValue(problem, (), fix)
+
+
+def _contiguous(array: np.ndarray, node: Node) -> np.ndarray:
+    """Kernels trust their arguments, so this is where a wrong one must stop."""
+    dims, dtype = node.spec
+    if array.shape != dims:
+        raise ValueError(f"The graph takes shape {dims}, but received {array.shape}.")
+    return np.asarray(array, dtype.numpy, order="C")
+
+
+def _check_table(table: np.ndarray, node: Node, low: int, high: int) -> None:
+    dims, dtype = node.spec
+    fits = table.shape[1:] == dims[1:] and table.dtype == dtype.numpy and table.flags.c_contiguous
+    if not fits or low < 0 or high >= len(table):
+        raise ValueError(
+            f"Expected a contiguous {dtype} table with rows {low} to {high} of shape {dims[1:]}, "
+            f"but received {table.dtype} of shape {table.shape}."
+        )
