@@ -32,9 +32,3 @@ def known_sizes(layer: Any, shape: Shape, axes: Iterable[int]) -> tuple[int, ...
             )
         sizes.append(size)
     return tuple(sizes)
-
-
-def along(axes: Iterable[int], shape: Any) -> tuple[Any, ...]:
-    """`shape` with size 1 outside `axes`, which count from 0: how a weight for them broadcasts."""
-    kept = set(axes)
-    return tuple([size if axis in kept else 1 for axis, size in enumerate(shape)])

@@ -255,10 +255,13 @@ class Caller(Tracker):
                 + (f" The layer was built for {built}." if built and built != shapes else "")
             )
 
+    def _knows_output_shape(self) -> bool:
+        return _overridden(self.compute_output_shape)
+
     def _infer_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Builds the layer, and returns tensors with the specs and masks of its outputs."""
         call = partial(Caller.__call__, self)
-        if not _overridden(self.compute_output_shape):
+        if not self._knows_output_shape():
             return rehearsal.rehearse(call, (args, kwargs))
         try:
             return rehearsal.by_tracing(call, (args, kwargs))

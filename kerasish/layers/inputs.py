@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import DType, Tensor, convert
+from kerasish.core import DType, Tensor, arithmetic, convert
 from kerasish.core.primitives.elementwise import IDENTITY
 
 
@@ -41,6 +41,13 @@ def masks_of(structure: Any) -> Any:
     """The masks of the tensors in `structure`, arranged as they are; `None` if none has one."""
     masks = [getattr(x, "_keras_mask", None) for x in tree.flatten(structure)]
     return tree.pack_sequence_as(structure, masks) if any(m is not None for m in masks) else None
+
+
+def mask_for(x: Tensor, mask: Any = None) -> Tensor:
+    """`mask`, or else that of `x`, as bools with the rank of `x`. No mask keeps everything."""
+    mask = x._keras_mask if mask is None else mask
+    kept = convert(True if mask is None else mask, "bool")
+    return arithmetic.reshape(kept, kept.dims + (1,) * (x.ndim - kept.ndim))
 
 
 def with_mask(x: Any, mask: Any) -> Any:

@@ -1,0 +1,129 @@
+"""Activation functions as layers."""
+
+from typing import Any
+
+from kerasish import activations, constraints, initializers, ops, regularizers
+from kerasish.core import Shape, Tensor, convert
+from kerasish.core.shapes import normalize_axes
+from kerasish.layers.arguments import known_sizes, not_negative
+from kerasish.layers.input_spec import InputSpec
+from kerasish.layers.inputs import mask_for
+from kerasish.layers.layer import Layer
+
+
+class Activation(Layer):
+    """Applies an activation, which is given by name or as a function."""
+
+    supports_masking = True
+
+    def __init__(self, activation: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.activation = activations.get(activation)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return self.activation(inputs)
+
+
+class ReLU(Layer):
+    """`x` above `threshold`, up to `max_value`, and `negative_slope * (x - threshold)` below."""
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        max_value: float | None = None,
+        negative_slope: float = 0.0,
+        threshold: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.max_value = None if max_value is None else not_negative("max_value", max_value)
+        self.negative_slope = not_negative("negative_slope", negative_slope)
+        self.threshold = not_negative("threshold", threshold)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return activations.relu(inputs, self.negative_slope, self.max_value, self.threshold)
+
+
+class LeakyReLU(Layer):
+    """`x` above 0, and `negative_slope * x` below. Keras 2 called the slope `alpha`."""
+
+    supports_masking = True
+
+    def __init__(self, negative_slope: float = 0.3, **kwargs: Any) -> None:
+        slope = kwargs.pop("alpha", negative_slope)
+        super().__init__(**kwargs)
+        self.negative_slope = not_negative("negative_slope", slope)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.leaky_relu(inputs, self.negative_slope)
+
+
+class PReLU(Layer):
+    """`x` above 0, and `alpha * x` below. Each element learns its `alpha`, but for `shared_axes`."""
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        alpha_initializer: Any = "Zeros",
+        alpha_regularizer: Any = None,
+        alpha_constraint: Any = None,
+        shared_axes: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.alpha_initializer = initializers.get(alpha_initializer)
+        self.alpha_regularizer = regularizers.get(alpha_regularizer)
+        self.alpha_constraint = constraints.get(alpha_constraint)
+        axes = [shared_axes] if isinstance(shared_axes, int) else shared_axes
+        self.shared_axes = None if axes is None else list(axes)
+
+    def build(self, input_shape: Shape) -> None:
+        rank = len(input_shape)
+        shared = normalize_axes(self.shared_axes or (), rank)
+        own = [axis for axis in range(1, rank) if axis not in shared]
+        sizes = dict(zip(own, known_sizes(self, input_shape, own), strict=True))
+        self.alpha = self.add_weight(
+            name="alpha",
+            shape=[sizes.get(axis, 1) for axis in range(1, rank)],
+            initializer=self.alpha_initializer,
+            regularizer=self.alpha_regularizer,
+            constraint=self.alpha_constraint,
+        )
+        self.input_spec = InputSpec(ndim=rank, axes=dict(sizes))
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.relu(inputs) - self.alpha * ops.relu(-inputs)
+
+
+class ELU(Layer):
+    """`x` above 0, and `alpha * (exp(x) - 1)` below."""
+
+    supports_masking = True
+
+    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.alpha = alpha
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.elu(inputs, self.alpha)
+
+
+class Softmax(Layer):
+    """The softmax over one axis or several. Where `mask` is false, the result is 0."""
+
+    supports_masking = True
+
+    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = axis
+
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        if mask is None:
+            return ops.softmax(inputs, self.axis)
+        # The inputs' own mask lacks the last axes; any other broadcasts as usual.
+        kept = mask_for(inputs) if mask is inputs._keras_mask else convert(mask, "bool")
+        # A finite stand-in, since a row that is masked throughout must not become NaN.
+        lowest = -3e4 if inputs.dtype == "float16" else -1e30
+        return ops.where(kept, ops.softmax(ops.where(kept, inputs, lowest), self.axis), 0)

@@ -1,0 +1,131 @@
+"""The table that `Model.summary` prints."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, zip_longest
+from textwrap import wrap
+from typing import Any
+
+from kerasish import tree
+from kerasish.core import Variable
+from kerasish.layers.keras_tensor import LayerCall, LayerOutput
+from kerasish.layers.signatures import map_shapes
+from kerasish.models.layer_graph import LayerGraph
+
+
+def summarize(
+    model: Any,
+    line_length: int | None,
+    positions: Sequence[float] | None,
+    expand_nested: bool,
+    show_trainable: bool,
+    layer_range: Sequence[str] | None,
+) -> str:
+    """The text of `Model.summary`, which describes the arguments."""
+    sources = _sources(model._graph) if model._graph else {}
+    is_chain = all(len(names) == 1 for names in sources.values()) and (
+        len({names[0] for names in sources.values()}) == len(sources)
+    )
+    header = ["Layer (type)", "Output Shape", "Param #", "Connected to", "Trainable"]
+    shown = [0, 1, 2] + [3] * (not is_chain) + [4] * show_trainable
+    rows = [header, *_rows(_in_range(model.layers, layer_range), sources, expand_nested, "")]
+    table = _table([[row[column] for column in shown] for row in rows], line_length, positions)
+
+    trained, others = model.trainable_weights, model.non_trainable_weights
+    slots = model.optimizer.variables if getattr(model.optimizer, "built", False) else []
+    totals = {"Total": trained + others + slots, "Trainable": trained, "Non-trainable": others}
+    totals |= {"Optimizer": slots} if slots else {}
+    lines = [f" {kind} params: {_size(variables)}" for kind, variables in totals.items()]
+    return "\n".join([f'Model: "{model.name}"', *table, *lines])
+
+
+def _sources(graph: LayerGraph) -> dict[Any, list[str]]:
+    """For each layer but the inputs, the layers that feed it, directly or through ops."""
+    behind: list[list[str]] = [[layer.name] for layer in graph.input_layers]
+    sources: dict[Any, list[str]] = {}
+    for step in graph.steps:
+        names = [name for number in step.reads for name in behind[number]]
+        if isinstance(step.primitive, LayerCall):
+            sources.setdefault(step.primitive.layer, []).extend(names)
+            names = [step.primitive.layer.name]
+        behind.append(
+            names if isinstance(step.primitive, LayerOutput) else list(dict.fromkeys(names))
+        )
+    return sources
+
+
+def _in_range(layers: list[Any], patterns: Sequence[str] | None) -> list[Any]:
+    if patterns is None:
+        return layers
+    found = [[i for i, layer in enumerate(layers) if re.match(p, layer.name)] for p in patterns]
+    if len(found) != 2 or not all(found):
+        raise ValueError(
+            f"Received layer_range={patterns}, but expected two patterns that each match one of "
+            f"{[layer.name for layer in layers]}."
+        )
+    matches = found[0] + found[1]
+    return layers[min(matches) : max(matches) + 1]
+
+
+def _rows(layers: list[Any], sources: Any, expand: bool, indent: str) -> Iterator[list[str]]:
+    for layer in layers:
+        weights = layer.weights
+        yield [
+            f"{indent}{layer.name} ({type(layer).__name__})",
+            _output_shape(layer),
+            f"{layer.count_params():,}" if layer.built else "0 (unbuilt)",
+            ", ".join(sources.get(layer, "-")),
+            "-" if not weights else "Y" if layer.trainable else "N",
+        ]
+        if expand and hasattr(layer, "get_layer"):
+            inner = _sources(layer._graph) if layer._graph else {}
+            yield from _rows(layer.layers, inner, expand, indent + "  ")
+
+
+def _output_shape(layer: Any) -> str:
+    if layer._calls:
+        outputs = layer._calls[-1].outputs
+        shapes = [getattr(x, "shape", None) for x in tree.flatten(outputs)]
+    elif config := layer.get_build_config():
+        shapes = []
+        try:
+            found = layer.compute_output_shape(**config.get("shapes_dict", config))
+        except Exception:  # Shapes alone do not tell how every layer must be called.
+            return "?"
+        map_shapes(shapes.append, found)
+    else:
+        return "?"
+    return ", ".join(map(str, shapes))
+
+
+def _size(variables: list[Variable]) -> str:
+    count = sum(variable.size for variable in variables)
+    size = sum(variable.size * variable.dtype.size for variable in variables)
+    power = min(max(size.bit_length() - 1, 0) // 10, 4)
+    return f"{count:,} ({size / 1024**power:.2f} {('B', 'KB', 'MB', 'GB', 'TB')[power]})"
+
+
+def _table(
+    rows: list[list[str]], length: int | None, positions: Sequence[float] | None
+) -> list[str]:
+    widths = [min(max(map(len, column)), 48) for column in zip(*rows, strict=True)]
+    room = sum(widths) if length is None else length - 3 * len(widths) - 1
+    if positions is not None:
+        if len(positions) > len(widths) or any(a >= b for a, b in pairwise([0, *positions])):
+            raise ValueError(f"Received {positions=}, but expected {len(widths)} rising fractions.")
+        scale = room / positions[-1]
+        widths[: len(positions)] = [round((b - a) * scale) for a, b in pairwise([0, *positions])]
+    if room != sum(widths):
+        widths = [max(1, width * room // sum(widths)) for width in widths]
+        widths[0] += max(0, room - sum(widths))
+
+    rule = "+" + "+".join("-" * (width + 2) for width in widths) + "+"
+    lines = [rule]
+    for number, row in enumerate(rows):
+        for cells in zip_longest(*map(wrap, row, widths), fillvalue=""):
+            padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+            padded[2] = cells[2].rjust(widths[2])
+            lines.append(f"| {' | '.join(padded)} |")
+        if number == 0:
+            lines.append(rule)
+    return [*lines, rule]
