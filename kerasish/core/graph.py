@@ -22,7 +22,7 @@ _order = count()
 class Node:
     """One application of a primitive. `order` rises with creation, so it sorts any graph."""
 
-    __slots__ = ("inputs", "order", "primitive", "spec", "trace")
+    __slots__ = ("inputs", "order", "origin", "primitive", "spec", "trace")
     __match_args__ = ("primitive", "inputs")
 
     def __init__(self, primitive: Any, inputs: Sequence[Node] = (), spec: Spec | None = None):
@@ -31,6 +31,8 @@ class Node:
         self.spec: Spec = spec or primitive.infer(*[node.spec for node in inputs])
         self.order = next(_order)
         self.trace = context.trace and context.trace.status
+        # In a Functional model, this is the same for all the nodes of one call of an op.
+        self.origin = self.order
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"%{node.order}" for node in self.inputs)

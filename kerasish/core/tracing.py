@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kerasish.core.context import context, recording_into
-from kerasish.core.errors import NotConcrete
+from kerasish.core.errors import PACKAGE_FOLDER, NotConcrete
 from kerasish.core.graph import Argument, Constant, Graph, Node
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.views import Broadcast
@@ -116,4 +117,10 @@ def record(primitive: Primitive, operands: Sequence[Tensor]) -> Node:
     node = Node(primitive, [node_of(operand) for operand in operands])
     if primitive.has_effect and context.trace:
         context.trace.effects.append(node)
+    if context.trace is None:
+        # Keras orders a model's layers by their depth in ops, each of which may be many nodes.
+        frame = sys._getframe()
+        while frame.f_back and frame.f_back.f_code.co_filename.startswith(PACKAGE_FOLDER):
+            frame = frame.f_back
+        node.origin = frame.f_locals.setdefault("<first node>", node.order)
     return node
