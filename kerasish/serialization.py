@@ -250,7 +250,7 @@ def resolve(identifier: Any, family: str, known: Mapping[str, Any]) -> Any:
     `known` maps our names to functions and classes. A class is called with no arguments.
     """
     if isinstance(identifier, dict):
-        name = identifier.get("class_name")
+        name = identifier.get("class_name", "")
         if name in known and get_registered_object(name) is None:
             return known[name].from_config(identifier.get("config", {}))
         return deserialize(identifier)

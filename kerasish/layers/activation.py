@@ -60,7 +60,7 @@ class LeakyReLU(Layer):
 
 
 class PReLU(Layer):
-    """`x` above 0, and `alpha * x` below. Each element learns its `alpha`, but for `shared_axes`."""
+    """`x` above 0, and `alpha * x` below. `alpha` is learnt, and the same along `shared_axes`."""
 
     supports_masking = True
 

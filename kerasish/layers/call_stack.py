@@ -22,7 +22,8 @@ class CallStack:
 
     def path_of(self, layer: Any) -> str:
         """The names of the layers that led to `layer`, and its own."""
-        return "/".join([outer.name for outer in self.layers if outer is not layer] + [layer.name])
+        # A layer that is built in its own call is on the stack twice.
+        return "/".join({id(each): each.name for each in (*self.layers, layer)}.values())
 
     @contextmanager
     def inside(self, layer: Any, training: Any = None) -> Iterator[None]:

@@ -206,15 +206,15 @@ class Caller(Tracker):
         self._set_up(build, (shapes, named))
 
     def _set_up(self, build: Callable[[], Any], shapes: Arguments) -> None:
-        weights = len(self._added_weights)
+        weights, joined = len(self._added_weights), dict(self._joined)
         with initializing(self), thread.stack.inside(self):
             vars(self).update(_is_building=True, _path=thread.stack.path_of(self))
             try:
                 build()
             except BaseException:
                 # The next attempt would otherwise add these a second time.
-                for weight in self._added_weights[weights:]:
-                    del self._joined[weight]
+                for key in self._joined.keys() - joined.keys():
+                    del self._joined[key]
                 del self._added_weights[weights:]
                 raise
             finally:

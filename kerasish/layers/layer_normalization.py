@@ -50,7 +50,7 @@ class Affine(Layer):
 
 
 class LayerNormalization(Affine):
-    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, with each row's moments over `axis`."""
+    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, with the moments over `axis`."""
 
     def __init__(
         self,

@@ -94,7 +94,7 @@ class Tracker(Configurable):
         """The things of one kind that this layer holds itself."""
         found, attributes = [], vars(self)
         for key, moment in list(self._joined.items()):
-            value = attributes.get(key) if type(key) is str else key
+            value: Any = attributes.get(key) if type(key) is str else key
             if _kind(value.__class__) == kind:
                 found.append((moment, value))
             elif _kind(value.__class__) == "container":

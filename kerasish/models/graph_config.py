@@ -27,7 +27,7 @@ def describe(graph: LayerGraph, arguments: dict[str, Any]) -> dict[str, Any]:
         if isinstance(primitive, LayerCall):
             layer, calls = primitive.layer, entries[primitive.layer]["inbound_nodes"]
             args, kwargs = serialize(primitive.filled([values[number] for number in reads]))
-            values.append([layer.name, len(calls) + _first_call_number(layer)])
+            values.append([layer.name, len(calls)])
             calls.append({"args": args, "kwargs": kwargs})
         elif isinstance(primitive, LayerOutput) and not primitive.is_mask:
             shape = tuple(size if type(size) is int else None for size in spec.dims)
@@ -38,8 +38,11 @@ def describe(graph: LayerGraph, arguments: dict[str, Any]) -> dict[str, Any]:
                 "Use layers in their place, such as `Add` for `+`."
             )
 
+    offsets = {layer.name: _first_call_number(layer) for layer in graph.layers}
+
     def history(number: int) -> list[Any]:
-        return values[number]["config"]["keras_history"]
+        name, call, output = values[number]["config"]["keras_history"]
+        return [name, call + offsets[name], output]
 
     others = {k: v for k, v in arguments.items() if not any(map(is_keras_tensor, tree.flatten(v)))}
     return serialize(others) | {
@@ -50,7 +53,7 @@ def describe(graph: LayerGraph, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _first_call_number(layer: Any) -> int:
-    """Keras counts the making of a nested Functional model as its call number 0."""
+    """Among "output_layers" alone, Keras counts the calls of a nested Functional model from 1."""
     return int(getattr(layer, "_graph", None) is not None)
 
 
@@ -98,7 +101,7 @@ def rebuild(config: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
                 blocked.setdefault(missing.args[0], []).append(name)
                 break
             waiting[name].popleft()
-            key = name, counts[name] + _first_call_number(layers[name])
+            key = name, counts[name]
             made[key] = tree.flatten(layers[name](*call["args"], **call["kwargs"]))
             counts[name] += 1
             ready += blocked.pop(key, ())
@@ -108,7 +111,10 @@ def rebuild(config: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
     def ends(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: ends(item) for key, item in value.items()}
-        return tensor(value) if isinstance(value[0], str) else type(value)(map(ends, value))
+        if not isinstance(value[0], str):
+            return type(value)(map(ends, value))
+        name, call, output = value
+        return tensor([name, call - _first_call_number(layers[name]), output])
 
     others = {
         k: v for k, v in config.items() if k not in ("layers", "input_layers", "output_layers")

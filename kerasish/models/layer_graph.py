@@ -153,7 +153,8 @@ def _layers_by_depth(given: dict[Node, InputLayer], ends: list[Node]) -> list[La
     for node in reversed(finished):
         depth = depths[owner(node)] = max(node_depths[node], depths[owner(node)])
         for parent in parents(node):
-            node_depths[parent] = max(node_depths[parent], depth + 1)
+            is_another_op = parent.origin != node.origin
+            node_depths[parent] = max(node_depths[parent], depth + is_another_op)
     unused = {layer: 0 for layer in given.values() if layer not in depths}
     depths = unused | depths
     return sorted((key for key in depths if isinstance(key, Layer)), key=lambda key: -depths[key])

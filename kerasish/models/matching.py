@@ -17,7 +17,7 @@ def match_inputs(model_name: str, structure: Any, given: Any) -> list[Any]:
         expected = structure if isinstance(structure, dict) else {x.name: x for x in layers}
         if len(layers) == len(given) == 1 and not isinstance(structure, dict):
             return list(given.values())
-        found = {}
+        found: dict[InputLayer, Any] = {}
         for key, part in expected.items():
             if key not in given and not all(layer.optional for layer in tree.flatten(part)):
                 raise ValueError(

@@ -196,12 +196,12 @@ class Model(Trainable, Layer):
         vars(self).update(state)
         if (graph := self._graph) is not None:
             inputs = tree.map_structure(lambda layer: layer.output, graph.input_structure)
-            self._connect(inputs, graph.run(tree.flatten(inputs)))
+            vars(self)["_ends"] = inputs, graph.run(tree.flatten(inputs))
 
 
 def _shapes(tensors: Any) -> Any:
-    shapes = shapes_of(tensors)
-    return shapes[0] if isinstance(shapes, list) and len(shapes) == 1 else shapes
+    shapes = shapes_of(tree.flatten(tensors))
+    return shapes[0] if len(shapes) == 1 else shapes
 
 
 class Functional(Model):

@@ -1,6 +1,7 @@
 """`Sequential`: a model in which each layer feeds the next."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self
 
 from kerasish import tree
@@ -13,8 +14,8 @@ from kerasish.layers.input_spec import fits
 from kerasish.layers.inputs import as_tensor, is_numbers, with_masks
 from kerasish.layers.keras_tensor import KerasTensor, is_keras_tensor
 from kerasish.layers.layer import Layer
-from kerasish.layers.signatures import map_shapes, shapes_of
 from kerasish.layers.rehearsal import rehearse
+from kerasish.layers.signatures import map_shapes, shapes_of
 from kerasish.models.layer_graph import check_unique_names, layer_behind
 from kerasish.models.matching import conform, match_inputs
 from kerasish.models.model import Model
@@ -30,7 +31,7 @@ class Sequential(Model):
     # The symbolic input, and the output of each layer, once the input's shape is known.
     _tensors: list[Any]
     _by_name: dict[str, Layer]
-    _unguarded = frozenset({"_input_layer", "_tensors", "_by_name"})
+    _unguarded = frozenset({"_declared", "_input_layer", "_tensors", "_by_name"})
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
@@ -111,38 +112,35 @@ class Sequential(Model):
                     f"Model {self.name!r} has an input of shape {self._input_layer.batch_shape}, "
                     f"so it cannot be built for shape {input_shape}."
                 )
-            self._build_layers(None)
+            self._build_layers(None, shapes)
         elif shapes is None:
             raise ValueError(f"Model {self.name!r} has no `Input`, so `build` needs a shape.")
         else:
             dtype = self._layers[0].dtype if self._layers else None
-            self._build_layers(map_shapes(lambda shape: KerasTensor(shape, dtype), shapes))
+            self._build_layers(map_shapes(lambda shape: KerasTensor(shape, dtype), shapes), shapes)
 
     def _build_for_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if type(self).build is not Sequential.build:
             return super()._build_for_call(args, kwargs)
         x = args[0]
-        if type(x) is Tensor and x.ndim:
-            x = KerasTensor((None, *x.shape[1:]), x.dtype)
-            x._keras_mask = args[0]._keras_mask
-        self._set_up(lambda: self._build_layers(x), ((shapes_of(x),), {}))
+        shapes = (None, *x.shape[1:]) if type(x) is Tensor else shapes_of(x)
+        self._set_up(lambda: self._build_layers(x, shapes), ((shapes,), {}))
 
-    def _build_layers(self, example: Any) -> None:
+    def _build_layers(self, example: Any, shape: Any) -> None:
         if not self._layers:
             raise ValueError(f"Model {self.name!r} has no layers. Give it some with `add`.")
         if self._input_layer is not None:
-            self._extend()
-        elif is_keras_tensor(example):
-            dtype = self._layers[0].dtype if example.dtype.kind == "f" else example.dtype
-            self._start(InputLayer(batch_shape=example.shape, dtype=dtype), is_declared=False)
-            self._tensors[0]._keras_mask = example._keras_mask
+            return self._extend()
+        if type(example) is Tensor and example.ndim and example._keras_mask is None:
+            # Floats, whatever the example holds: a model cut from this one casts to its `Input`.
+            start = InputLayer(batch_shape=shape, dtype=self._layers[0].dtype)
+            self._start(start, is_declared=False)
             try:
-                self._extend()
-            except BaseException:
+                return self._extend()
+            except Exception:
                 vars(self).update(_input_layer=None, _tensors=[])
-                raise
-        else:  # Several inputs, for which no one `Input` can stand.
-            rehearse(self.call, ((example,), {}))
+        # No one `Input` can stand for this example. A real mistake is raised again here.
+        rehearse(partial(Sequential.call, self), ((example,), {}))
 
     def _convert_inputs(self, inputs: Any) -> Any:
         if self._declared is not None:
@@ -168,11 +166,14 @@ class Sequential(Model):
         with sharing():
             if type(self).__init__ is not Sequential.__init__:
                 return super().get_config()
-            layers = [self._declared, *self._layers] if self._declared else self._layers
+            layers = [self._input_layer, *self._layers] if self._input_layer else self._layers
             config["layers"] = serialize(layers)
-        if self._input_layer and not self._declared:
-            config["build_input_shape"] = self._input_layer.batch_shape
         return config
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        if self._input_layer is None:
+            return super().get_build_config()
+        return {"input_shape": self._input_layer.batch_shape}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
