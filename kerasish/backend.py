@@ -6,12 +6,36 @@ from functools import reduce
 from typing import Any
 
 from kerasish import naming
+from kerasish.config import (
+    backend,
+    epsilon,
+    executor,
+    floatx,
+    image_data_format,
+    set_epsilon,
+    set_executor,
+    set_floatx,
+    set_image_data_format,
+)
 from kerasish.core import DType, Tensor, as_dtype, dtypes
 
 __all__ = [
-    *("backend", "epsilon", "executor", "floatx", "image_data_format", "set_epsilon"),
-    *("set_executor", "set_floatx", "set_image_data_format", "clear_session", "get_uid"),
-    *("is_float_dtype", "is_int_dtype", "is_keras_tensor", "result_type", "standardize_dtype"),
+    "backend",
+    "clear_session",
+    "epsilon",
+    "executor",
+    "floatx",
+    "get_uid",
+    "image_data_format",
+    "is_float_dtype",
+    "is_int_dtype",
+    "is_keras_tensor",
+    "result_type",
+    "set_epsilon",
+    "set_executor",
+    "set_floatx",
+    "set_image_data_format",
+    "standardize_dtype",
 ]
 
 _uids: Counter[str] = Counter()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kerasish import callbacks as public
 from kerasish import tree
 from kerasish.core.errors import suggest
+from kerasish.serialization import is_ours
 
 if TYPE_CHECKING:
     from kerasish.callbacks.progress import ProgbarLogger
@@ -192,7 +193,7 @@ class CallbackList:
         self.runs_users_code |= not getattr(callback, "_only_watches", False)
         if isinstance(callback, public.History):
             self.history = callback
-        elif hasattr(callback, "advance") and isinstance(callback, public.ProgbarLogger):
+        elif isinstance(callback, public.ProgbarLogger):
             self.progress = callback
 
     def set_model(self, model: Any) -> None:
@@ -211,8 +212,7 @@ class CallbackList:
         for callback in self.callbacks:
             if isinstance(callback, Callback):
                 callback._expect(known, validates)
-            is_ours = type(callback).__module__.startswith("kerasish.")
-            if isinstance(callback, LambdaCallback) or not is_ours:
+            if isinstance(callback, LambdaCallback) or not is_ours(type(callback)):
                 known = None if _overrides(callback, "on_epoch_end") else known  # It may add some.
             elif known is not None:
                 known += getattr(callback, "_adds_to_logs", ())

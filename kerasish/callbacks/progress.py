@@ -53,7 +53,8 @@ class ProgbarLogger(Callback):
         if not is_validation:
             self._done = done
         if self._bar is None:
-            if self._verbose in (0, 2) or not _is_interactive():
+            is_over = done == total and not self._is_fitting
+            if is_over or self._verbose in (0, 2) or not _is_interactive():
                 return
             from tqdm import tqdm  # Slow to import.
 

@@ -132,7 +132,7 @@ class Trainable:
 
     @property
     def metrics_names(self) -> list[str]:
-        """The names of the values that `evaluate` lists. Compiled metrics join at the first step."""
+        """The names of the values that `evaluate` lists. Compiled metrics join at first use."""
         return list(self._metrics_by_name())
 
     def reset_metrics(self) -> None:
@@ -244,7 +244,7 @@ class Trainable:
         source.limit(steps_per_epoch, "steps_per_epoch")
         if validation:
             validation.limit(validation_steps, "validation_steps")
-        span = range(initial_epoch, epochs)
+        span = training.epoch_range(initial_epoch, epochs)
         return training.fit(
             self, source, validation, span, validation_freq, shuffle, callbacks, verbose
         )

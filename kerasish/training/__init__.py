@@ -7,6 +7,7 @@ from kerasish.lazy import load_on_first_use
 if TYPE_CHECKING:
     from kerasish.training.objective import Objective
     from kerasish.training.running import (
+        epoch_range,
         evaluate,
         fit,
         measure_batch,

@@ -1,6 +1,5 @@
 """Turns data as users hold it into NumPy arrays with equal numbers of rows."""
 
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,20 @@ from kerasish.training.outputs import symbolic
 from kerasish.training.packing import pack_x_y_sample_weight
 
 
-def as_batch(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, Any]:
+def as_tables(model: Any, x: Any, y: Any, sample_weight: Any) -> tuple[Any, list[np.ndarray]]:
     """The data packed as a step receives it, and its arrays, which are copied only if need be."""
     found: list[np.ndarray] = []
+    return _packed(model, x, y, sample_weight, found, is_batch=False), found
+
+
+def as_batch(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    """One batch, packed as a step receives it."""
+    return _packed(model, x, y, sample_weight, [], is_batch=True)
+
+
+def _packed(
+    model: Any, x: Any, y: Any, sample_weight: Any, found: list[np.ndarray], is_batch: bool
+) -> Any:
     x = _as_arrays(x, "x", found, model, "inputs")
     if not found:
         raise ValueError(f"Received x={x!r}, but expected arrays, a generator or a PyDataset.")
@@ -23,11 +33,17 @@ def as_batch(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> tu
         sample_weight = _as_arrays(sample_weight, "sample_weight", found, model, "outputs")
     rows = len(found[0])
     for array in found:
-        if len(array) != rows:
+        if len(array) != rows and not (is_batch and _counts_several_things(x)):
             raise ValueError(_describe_lengths(x=x, y=y, sample_weight=sample_weight))
     if not rows:
         raise ValueError(f"Received x of shape {found[0].shape}, but expected at least one row.")
-    return pack_x_y_sample_weight(x, y, sample_weight), found
+    return pack_x_y_sample_weight(x, y, sample_weight)
+
+
+def _counts_several_things(x: Any) -> bool:
+    """Whether inputs differ in length, as a graph's nodes and edges do, and cannot broadcast."""
+    lengths = {len(array) for array in tree.flatten(x) if array is not None}
+    return len(lengths) > 1 and 1 not in lengths
 
 
 def _as_arrays(value: Any, name: str, found: list[np.ndarray], model: Any, side: str) -> Any:
@@ -53,20 +69,19 @@ def _is_plain(array: np.ndarray) -> bool:
 
 def _is_table(value: Any, model: Any, side: str) -> bool:
     """Whether a list holds the rows of one array, rather than one array for each input."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) or not value:
+        return not isinstance(value, dict)
+    first, expected = value[0], symbolic(model, side)
+    if shape := getattr(first, "shape", None):
+        return len(expected) == 1 < len(value) and shape == expected[0].shape[1:]
+    if any(getattr(item, "shape", None) or isinstance(item, dict) for item in value[:100]):
         return False
-    first = value
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    is_cell = isinstance(first, (Number, str, list, tuple)) or getattr(first, "shape", None) == ()
-    count = len(symbolic(model, side))
-    if count == 1 and len(value) > 1 and isinstance(first, (np.ndarray, Operand)):
+    if not isinstance(first, (list, tuple)):
         return True
-    if first is None:
-        return all(item is None or isinstance(item, Number) for item in value)
-    if not is_cell or any(getattr(item, "shape", ()) != () for item in value[:64]):
+    if len(expected) > 1 and len(value) == len(expected):
         return False
-    return not (count > 1 and len(value) == count and first is not value[0])
+    # Rows of numbers, unless the lists only group arrays.
+    return not any(getattr(leaf, "shape", None) for leaf in tree.flatten(first))
 
 
 def _as_array(value: Any, name: str) -> np.ndarray:

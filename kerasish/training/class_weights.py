@@ -46,12 +46,12 @@ class ClassWeights:
         labels = self._labels(x, targets[0])
         weights = np.ones(labels.shape, floatx().numpy)
         for key, weight in self._weights.items():
-            if not 0 <= key < self._count_classes(x) and not (labels == key).any():
+            if not (chosen := labels == key).any() and not 0 <= key < self._count_classes(x):
                 raise ValueError(
                     f"class_weight has the key {key}, but the model's classes run from 0 to "
                     f"{self._count_classes(x) - 1}. Use the class indices as keys."
                 )
-            weights[labels == key] = weight
+            weights[chosen] = weight
         return x, y, weights
 
     def _labels(self, x: Any, y: np.ndarray) -> np.ndarray:

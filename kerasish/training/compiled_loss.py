@@ -1,13 +1,15 @@
 """The `loss` and `loss_weights` of `compile` as one function of all the outputs."""
 
+from itertools import cycle
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from kerasish import losses, ops, tree
 from kerasish.core import Tensor
 from kerasish.core.context import initializing
 from kerasish.metrics import Mean
 from kerasish.naming import snake_case
+from kerasish.serialization import is_ours
 from kerasish.training.outputs import Outputs, targets_for, unused_name
 
 
@@ -49,6 +51,14 @@ def batch_size_of(data: Any) -> Any:
     return dims[0] if dims else 1
 
 
+class _Term(NamedTuple):
+    loss: losses.Loss
+    factor: Any
+    positions: list[int]
+    # Set if the loss takes the whole structure `y_pred[key]`, rather than one output.
+    key: Any
+
+
 class CompiledLoss:
     """The weighted sum of the outputs' losses. With several, `metrics` follow each, unweighted."""
 
@@ -65,43 +75,61 @@ class CompiledLoss:
         self.metrics: list[Mean] = []
 
     def build(self, outputs: Outputs) -> None:
-        """Gives each output its loss."""
+        """Gives each output its losses."""
+        given, factors = self._given, self._given_weights
+        if len(outputs) == 1:  # Lists then hold its several losses.
+            given, factors = ([x] if isinstance(x, (list, tuple)) else x for x in (given, factors))
+        matched = outputs.match(given, "loss"), outputs.match(factors, "loss_weights")
+        terms: list[_Term] = []
+        for position, (group, weights) in enumerate(zip(*matched, strict=True)):
+            found, numbers = tree.flatten(group), tree.flatten(weights)
+            if len(numbers) not in (1, len(found)):
+                raise ValueError(
+                    f"`loss_weights` has {len(numbers)} weights for {outputs.label(position)}, "
+                    f"but `loss` has {len(found)} for it. Give one weight for each loss."
+                )
+            key = outputs.group_key(given, position)
+            if key is not None and terms and terms[-1].key == key:
+                terms[-1].positions.append(position)
+                continue
+            pairs = zip(found, cycle(numbers), strict=False)
+            terms += [_Term(loss, number, [position], key) for loss, number in pairs if loss]
+        if isinstance(given, dict):  # Keras lists a dict's losses in the order they were written.
+            order = {(key,): number for number, key in enumerate(given)}
+            terms.sort(key=lambda term: order.get(outputs.paths[term.positions[0]][:1], 0))
+        names: list[str] = []
+        for loss, _, positions, key in terms if len(terms) > 1 else ():
+            name = key if isinstance(key, str) else outputs.names[positions[0]]
+            names.append(unused_name(f"{name or loss.name}_loss", names))
         with initializing(self):
-            self._losses = outputs.match(self._given, "loss")
-            self._weights = outputs.match(self._given_weights, "loss_weights")
-            if any(map(tree.is_nested, self._losses)):
-                raise ValueError("An output can have only one loss. Add them up in a function.")
-            used = [(n, loss) for n, loss in zip(outputs.names, self._losses, strict=True) if loss]
-            names: list[str] = []
-            for name, loss in used if len(used) > 1 else ():
-                names.append(unused_name(f"{name or loss.name}_loss", names))
+            self.outputs, self._terms = outputs, terms
             self.metrics = [Mean(name=name) for name in names]
-            self.outputs = outputs
+
+    def _targets(self, y: Any) -> list[Any]:
+        assert self.outputs is not None
+        return targets_for(self.outputs, y, {n for term in self._terms for n in term.positions})
 
     def __call__(self, y: Any, y_pred: Any, sample_weight: Any) -> Tensor:
         if self.outputs is None:
             self.build(Outputs(y_pred, self._output_names))
         assert self.outputs is not None
-        targets = targets_for(self.outputs, y, [loss is not None for loss in self._losses])
+        targets, predictions = self._targets(y), tree.flatten(y_pred)
         weights = self.outputs.match(sample_weight, "sample_weight")
-        terms, trackers = [], iter(self.metrics)
-        for loss, factor, target, output, weight in zip(
-            self._losses, self._weights, targets, tree.flatten(y_pred), weights, strict=True
-        ):
-            if loss is None:
-                continue
-            value = loss(target, output, weight)
+        values = []
+        for number, (loss, factor, positions, key) in enumerate(self._terms):
+            output = predictions[positions[0]] if key is None else y_pred[key]
+            target = tree.pack_sequence_as(output, [targets[n] for n in positions])
+            value = loss(target, output, weights[positions[0]])
             if self.metrics:
-                next(trackers).update_state(ops.mean(value), batch_size_of(output))
-            terms.append(value if factor is None else value * factor)
-        return sum(terms[1:], terms[0])
+                self.metrics[number].update_state(ops.mean(value), batch_size_of(output))
+            values.append(value if factor is None else value * factor)
+        return sum(values[1:], values[0])
 
     def check_targets(self, y: Any, like: list[Tensor]) -> None:
         """Has those losses that are ours look at `y`, beside predictions `like` these."""
         if self.outputs is None:
             return
-        targets = targets_for(self.outputs, y, [loss is not None for loss in self._losses])
-        for loss, target, output in zip(self._losses, targets, like, strict=True):
-            parts = type(loss), getattr(loss, "fn", type(loss))
-            if all(str(getattr(part, "__module__", "")).startswith("kerasish.") for part in parts):
-                loss(target, output)
+        targets = self._targets(y)
+        for loss, _, (position, *_), _ in self._terms:
+            if is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss))):
+                loss(targets[position], like[position])

@@ -7,6 +7,7 @@ from kerasish.core import Tensor, Variable, convert
 from kerasish.core.context import initializing
 from kerasish.losses.alignment import align_targets
 from kerasish.metrics import Metric
+from kerasish.serialization import is_ours
 from kerasish.training.compiled_loss import map_objects, name_of
 from kerasish.training.outputs import Outputs, targets_for, unused_name
 
@@ -87,7 +88,7 @@ class CompiledMetrics:
         outputs, predictions = Outputs(y_pred, self._output_names), tree.flatten(y_pred)
         assigned = self.assign(outputs)
         positions = {position for _, position, _ in assigned}
-        targets = targets_for(outputs, y_true, [n in positions for n in range(len(outputs))])
+        targets = targets_for(outputs, y_true, positions)
         entries: dict[str, _Entry] = {}
         with initializing(self):
             for identifier, position, is_weighted in assigned:
@@ -108,14 +109,12 @@ class CompiledMetrics:
         self.build(y_true, y_pred)
         assert self.outputs is not None
         positions = {entry.output for entry in self.entries.values()}
-        targets = targets_for(
-            self.outputs, y_true, [n in positions for n in range(len(self.outputs))]
-        )
+        targets = targets_for(self.outputs, y_true, positions)
         weights = self.outputs.match(sample_weight, "sample_weight")
         predictions = tree.flatten(y_pred)
         for metric, position, is_weighted in self.entries.values():
             pair = targets[position], predictions[position]
-            if not type(metric).__module__.startswith("kerasish."):  # Ours see to it themselves.
+            if not is_ours(type(metric)):  # Ours see to it themselves.
                 pair = align_targets(*pair), pair[1]
             if is_weighted:
                 metric.update_state(*pair, sample_weight=weights[position])

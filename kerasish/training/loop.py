@@ -1,6 +1,7 @@
 """The one loop behind fit, evaluate and predict."""
 
 import sys
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +25,8 @@ class Loop:
         if not model.built:
             model._compiled_steps.build(mode, source.example())
         self._step = model._compiled_steps[mode]
-        # By batch size. Only users' code can outdate them, so they are dropped wherever it ran.
+        # By batch size. Only users' code can outdate them: a callback, a generator or an eager
+        # step. Training and validation share their callbacks, and so learn of each other's.
         self._programs: dict[int, Program | None] = {}
         self._reset: Program | None = None
 
@@ -55,12 +57,9 @@ class Loop:
         if self._reset:
             self._reset.run(())
         else:
+            self.callbacks.runs_users_code = True
             self.model.reset_metrics()
-        for result in self._results(epoch):
-            last = result
-        if not self._programs or None in self._programs.values():
-            self._reset = None  # Generators and eager steps are users' code too.
-        return as_logs(last)
+        return as_logs(deque(self._results(epoch), maxlen=1)[0])
 
     def collect(self) -> Any:
         """The outputs of every step, joined along their rows."""
@@ -99,7 +98,9 @@ class Loop:
                 progress.hide()
 
     def _logs(self, result: Any) -> dict[str, Any]:
-        return {"outputs": result} if self.mode == "predict" else as_logs(result)
+        if self.mode == "predict":
+            return {"outputs": result}
+        return dict(sorted(as_logs(result).items()))
 
     def _program(self, source: Any, size: int) -> Program | None:
         if size not in self._programs:
@@ -107,6 +108,7 @@ class Loop:
         return self._programs[size]
 
     def _run_batch(self, batch: Any) -> Iterator[tuple[int, Any]]:
+        self.callbacks.runs_users_code = True
         yield 1, self._step(batch)
 
     def _run_rows(self, portion: Any) -> Iterator[tuple[int, Any]]:
@@ -117,7 +119,7 @@ class Loop:
         try:
             if program is None:
                 for start in range(0, len(rows), size):
-                    yield 1, self._step(source.batch(rows[start : start + size]))
+                    yield from self._run_batch(source.batch(rows[start : start + size]))
                 return
             for count, outputs in program.run_batches(source.tables, rows, stack):
                 start += count * size

@@ -1,6 +1,6 @@
 """Pairs a model's outputs with what users give for each: losses, metrics, weights and targets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from kerasish import tree
@@ -51,6 +51,15 @@ class Outputs:
             "Give a list with one entry for each output, or a dict by output name."
         )
 
+    def group_key(self, given: Any, position: int) -> Any:
+        """The key of the inner structure with this output, if `given` has one entry for it all."""
+        key, *rest = self.paths[position] or (None,)
+        if isinstance(given, dict):
+            is_grouped = key in given
+        else:
+            is_grouped = isinstance(given, list) and len(given) != len(self) and type(key) is int
+        return key if rest and is_grouped and not tree.is_nested(given[key]) else None
+
     def _by_name(self, given: dict[Any, Any], argument: str) -> list[Any]:
         keys = [path[0] for path in self.paths] if self._has_keys else []
         if keys and given.keys() <= set(keys):
@@ -77,11 +86,11 @@ def _follow(given: Any, path: tuple[Any, ...], argument: str) -> Any:
     return given
 
 
-def targets_for(outputs: Outputs, y: Any, needed: Sequence[bool]) -> list[Any]:
-    """One target for each output. Those that are `needed` must be there."""
-    targets = outputs.match(y, "y", shared=False)
-    for position, target in enumerate(targets):
-        if target is None and needed[position]:
+def targets_for(outputs: Outputs, y: Any, needed: Collection[int]) -> list[Any]:
+    """One target for each output. Those at the `needed` positions must be there."""
+    targets = outputs.match(y, "y", shared=len(needed) <= 1)
+    for position in needed:
+        if targets[position] is None:
             whose = outputs.label(position) if len(outputs) > 1 else "the model"
             raise ValueError(
                 f"Received no targets for {whose}, which has a loss or a metric. Pass them as "

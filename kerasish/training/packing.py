@@ -21,5 +21,5 @@ def unpack_x_y_sample_weight(data: Any) -> tuple[Any, Any, Any]:
             f"Received data with {len(data)} parts, but expected x, (x, y) or "
             "(x, y, sample_weight). Group several inputs in a list or dict of their own."
         )
-    x, y, sample_weight, *_ = *data, None, None
-    return x, y, sample_weight
+    padded = [*data, None, None]
+    return padded[0], padded[1], padded[2]

@@ -78,6 +78,14 @@ def _weighted(model: Any, source: Source, class_weight: Any) -> Source:
     return Arrays(data, [*source.tables, data[2]], source.rows, source.batch_size)
 
 
+def epoch_range(initial_epoch: Any, epochs: Any) -> range:
+    """The epochs that `fit` runs, counted from 0."""
+    for name, value in ("initial_epoch", initial_epoch), ("epochs", epochs):
+        if not isinstance(value, (int, np.integer)) or value < 0:
+            raise ValueError(f"Received {name}={value!r}, but expected an integer of at least 0.")
+    return range(initial_epoch, epochs)
+
+
 def _epochs_to_validate(frequency: Any, epochs: int) -> Container[int]:
     """The epochs, counted from 1."""
     if isinstance(frequency, Container) and not isinstance(frequency, str):
@@ -161,7 +169,7 @@ def _test(loop: Loop) -> dict[str, Any]:
         loop.model.stop_evaluating = False
     loop.callbacks.call("on_test_begin", {})
     logs = loop.measure()
-    loop.callbacks.call("on_test_end", logs)
+    loop.callbacks.call("on_test_end", dict(sorted(logs.items())))
     return logs
 
 
@@ -195,7 +203,7 @@ def measure_batch(
     model: Any, mode: str, parts: tuple[Any, Any, Any], class_weight: Any, return_dict: bool
 ) -> Any:
     """One "train" or "test" step from fresh metrics."""
-    data, _ = as_batch(model, *parts)
+    data = as_batch(model, *parts)
     if class_weight is not None:
         data = ClassWeights(model, class_weight).add_to(data)
     if not model.built:
@@ -205,7 +213,7 @@ def measure_batch(
 
 def predict_batch(model: Any, x: Any) -> Any:
     """One "predict" step."""
-    data, _ = as_batch(model, x)
+    data = as_batch(model, x)
     if not model.built:
         model._compiled_steps.build("predict", data)
     return tree.map_structure(

@@ -3,14 +3,13 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
 from itertools import chain
-from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from kerasish import tree
 from kerasish.core.errors import InvalidValue, notify
-from kerasish.training.arrays import as_batch
+from kerasish.training.arrays import as_batch, as_tables
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.py_dataset import PyDataset
@@ -61,7 +60,7 @@ class Source:
 
 
 class Arrays(Source):
-    """Some `rows` of arrays in memory. `data` has the structure of a batch, and `tables` is flat."""
+    """Some `rows` of arrays in memory. `data` is shaped like a batch, and `tables` is flat."""
 
     batches: int
     steps: int
@@ -110,7 +109,7 @@ class Stream(Source):
         raise NotImplementedError
 
     def _prepared(self, batch: Any) -> Any:
-        data, _ = as_batch(self._model, *unpack_x_y_sample_weight(batch))
+        data = as_batch(self._model, *unpack_x_y_sample_weight(batch))
         return self.class_weights.add_to(data) if self.class_weights else data
 
     def portions(self, epoch: int, most: int) -> Iterator[Any]:
@@ -210,10 +209,13 @@ class Iterated(Stream):
 
     def check_lasts(self, epochs: int) -> None:
         """Raises if it is already clear that the data cannot be read `epochs` times."""
-        if epochs > 1 and self._is_whole and isinstance(self._iterable, GeneratorType):
+        kind = type(self._iterable)
+        # A user's own iterator may well rewind itself in `__iter__`.
+        is_spent = issubclass(kind, Iterator) and kind.__module__ in ("builtins", "itertools")
+        if epochs > 1 and self._is_whole and is_spent:
             raise ValueError(
-                f"A generator can be read only once, but {epochs} epochs need it. Make it loop "
-                f"for ever and pass `{self._steps_name}`, or use a PyDataset."
+                f"A {kind.__name__} can be read only once, but {epochs} epochs need it. Make it "
+                f"loop for ever and pass `{self._steps_name}`, or use a PyDataset."
             )
 
     def _raw_batches(self, epoch: int) -> Iterator[Any]:
@@ -240,7 +242,7 @@ def open_source(
 ) -> Source:
     """The source for these arguments of fit, evaluate or predict."""
     if type(x) is np.ndarray or not _is_stream(x):
-        data, tables = as_batch(model, x, y, sample_weight)
+        data, tables = as_tables(model, x, y, sample_weight)
         size = positive(usual_size if batch_size is None else batch_size, "batch_size")
         return Arrays(data, tables, range(len(tables[0])), size)
     for name, value in ("y", y), ("sample_weight", sample_weight):

@@ -9,9 +9,12 @@ import numpy as np
 from kerasish import jit, tree
 from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import full
+from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT64, floatx
 from kerasish.core.errors import InvalidValue
 from kerasish.core.tensor import Operand
+from kerasish.layers import rehearsal
+from kerasish.serialization import is_ours
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.sources import Arrays, locate
@@ -50,6 +53,10 @@ def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
 
 
 def _measure_afresh(method: str, model: Any, data: Any) -> dict[str, Any]:
+    metrics = model._compiled_objective.metrics
+    if context.trace and metrics.outputs is None and not metrics.is_empty:
+        # Metrics are made by their first update, which would be too late for the reset below.
+        rehearsal.by_tracing(_measure, ((method, model, data), {}))
     model.reset_metrics()
     return _measure(method, model, data)
 
@@ -62,13 +69,13 @@ def _reset(model: Any) -> None:
     model.reset_metrics()
 
 
-_FUNCTIONS: dict[str, tuple[Any, ...]] = {
-    "train": (_measure, "train_step"),
-    "test": (_measure, "test_step"),
-    "train_on_batch": (_measure_afresh, "train_step"),
-    "test_on_batch": (_measure_afresh, "test_step"),
-    "predict": (_predict,),
-    "reset": (_reset,),
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "train": partial(_measure, "train_step"),
+    "test": partial(_measure, "test_step"),
+    "train_on_batch": partial(_measure_afresh, "train_step"),
+    "test_on_batch": partial(_measure_afresh, "test_step"),
+    "predict": _predict,
+    "reset": _reset,
 }
 
 
@@ -100,13 +107,13 @@ class Steps:
         model = self._model
         key = name, bool(model.run_eagerly or not model.jit_compile)
         if key not in self._functions:
-            function = partial(*_FUNCTIONS[name], model)
+            function = partial(_FUNCTIONS[name], model)
             self._functions[key] = Eager(function) if key[1] else jit.Function(function)
         return self._functions[key]
 
     def build(self, mode: str, data: Any) -> None:
         """Builds the model for a batch. A user's own step knows best how, and does it itself."""
-        if _is_ours(self._model, f"{mode}_step"):
+        if is_ours(getattr(self._model, f"{mode}_step")):
             x, _, _ = unpack_x_y_sample_weight(data)
             self._model.build_for(_as_tensors(self._model, x))
 
@@ -121,7 +128,7 @@ class Steps:
         methods = f"{mode}_step", "compute_loss", "compute_metrics"
         if not shapes or any(None in shape for shape in shapes):
             return None
-        if not all(_is_ours(model, method) for method in methods):
+        if not all(is_ours(getattr(model, method)) for method in methods):
             return None
         for start in range(0, len(source.rows), size := 8 * source.batch_size):
             rows = source.rows[start : start + size]
@@ -133,10 +140,6 @@ class Steps:
                 raise locate(error, rows) from None
         objective.metrics.build(y, tree.pack_sequence_as(model.output, like))
         return list(model.get_metrics_result())
-
-
-def _is_ours(model: Any, method: str) -> bool:
-    return str(getattr(getattr(model, method), "__module__", "")).startswith("kerasish.")
 
 
 def as_logs(result: dict[str, Any]) -> dict[str, Any]:

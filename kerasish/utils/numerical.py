@@ -31,7 +31,7 @@ def to_categorical(x: Any, num_classes: int | None = None) -> Any:
     return (indices.concrete()[..., None] == np.arange(classes)).astype(np.float64)
 
 
-def normalize(x: Any, axis: int | None = -1, order: int = 2) -> Any:
+def normalize(x: Any, axis: Any = -1, order: int = 2) -> Any:
     """`x` divided by its `order`-norm along `axis`. Zeros stay zeros."""
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"Received order={order!r}, but expected an integer of at least 1.")

@@ -118,7 +118,7 @@ def test_decisions_agree_on_random_curves(name):
     choices = CHOICES[name] | {"patience": [0, 1, 3], "min_delta": [0, 0.1], "mode": ["min", "max"]}
     for _ in range(100):
         options = {key: values[rng.integers(len(values))] for key, values in choices.items()}
-        values = rng.random(12).round(2).tolist()
+        values = rng.random(12).tolist()
         found, expected = (play(library, name, options, values) for library in (kerasish, keras))
         assert_allclose(found, expected, 1e-5, err_msg=f"{options} {values}")
 

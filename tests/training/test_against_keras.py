@@ -74,6 +74,24 @@ def dict_outputs(k):
     return model, {"left": X, "right": X[:, 2:]}, {"v": VALUES, "k": LABELS}, {}
 
 
+def one_scored_output(k):
+    model = two_heads(k)
+    model.get_layer("kind").trainable = False
+    model.compile("sgd", ["mse", None])
+    return model, [X[:16], X[:16, :2]], VALUES[:16], {}
+
+
+def grouped_outputs(k):
+    def spread(y_true, y_pred):
+        return k.ops.mean(k.ops.square(y_pred[0] * y_pred[1] - y_true[1]), axis=-1)
+
+    x = k.Input((4,))
+    first, second, third = (k.layers.Dense(1)(x) for _ in range(3))
+    model = seeded(k.Model(x, {"pair": [first, second], "single": third}))
+    model.compile("sgd", {"pair": spread, "single": "mae"}, {"pair": 0.5, "single": 2.0})
+    return model, X[:16], {"pair": [-VALUES[:16], VALUES[:16]], "single": VALUES[:16]}, {}
+
+
 def sample_weights(k):
     options = {"sample_weight": WEIGHTS, "validation_split": 0.25}
     return classifier(k, weighted_metrics=["accuracy"]), X, LABELS, options
@@ -119,7 +137,7 @@ CASES = {
     case.__name__: case
     for case in (
         *(own_everything, normalized, listed_outputs, outputs_by_layer_name, dict_outputs),
-        *(sample_weights, class_weights, binary, subclassed),
+        *(sample_weights, class_weights, binary, subclassed, one_scored_output, grouped_outputs),
     )
 } | {
     "nesterov": with_optimizer(lambda o: o.SGD(0.05, 0.9, nesterov=True, clipnorm=0.5)),
@@ -178,10 +196,10 @@ def test_single_batches_agree():
         assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["compile", "fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch", "compute_loss", "compute_metrics"],
-)
+METHODS = ["compile", "fit", "evaluate", "predict", "compute_loss", "compute_metrics"]
+
+
+@pytest.mark.parametrize("name", [*METHODS, "train_on_batch", "test_on_batch", "predict_on_batch"])
 def test_arguments_and_defaults_agree(name):
     ours, theirs = (signature(getattr(k.Model, name)).parameters for k in (kerasish, keras))
     expected = [(p.name, p.default) for p in theirs.values() if p.name != "kwargs"]

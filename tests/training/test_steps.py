@@ -103,6 +103,34 @@ def test_flat_targets_and_the_batch_size_change_nothing(batch_size, executor):
     assert model.evaluate([[1.0], [2.0], [6.0]], [1, 2, 3], batch_size, verbose=0) == [3, 3, 3]
 
 
+def test_one_output_may_have_several_losses():
+    model = regressor(loss=["mse", "mae"], loss_weights=[2, 3])
+    errors = np.abs(model.predict_on_batch(X) - VALUES)
+    squared, absolute = np.mean(errors**2), np.mean(errors)
+    assert_allclose(
+        model.test_on_batch(X, VALUES), [2 * squared + 3 * absolute, squared, absolute], 1e-5
+    )
+
+
+def test_the_inputs_of_one_batch_may_count_different_things():
+    class Pooled(keras.Model):
+        def call(self, inputs):
+            members, nodes = inputs[0], inputs[1]
+            return members @ nodes
+
+    batch = [np.ones((2, 22)), X]
+    assert_allclose(Pooled().predict_on_batch(batch), [X.sum(0)] * 2, 1e-5)
+    with pytest.raises(ValueError, match=r"x\[0\] has 2, x\[1\] has 22"):
+        Pooled().predict(batch)
+
+
+def test_each_single_batch_starts_from_fresh_metrics(executor):
+    model = regressor(metrics=["mae", keras.metrics.R2Score()])
+    first = model.test_on_batch(X, VALUES)
+    model.test_on_batch(X, -VALUES)
+    assert model.test_on_batch(X, VALUES) == first
+
+
 def test_one_metric_object_can_serve_twice():
     error = keras.metrics.MeanAbsoluteError(name="mae")
     model = regressor(metrics=[error], weighted_metrics=[error])
@@ -162,7 +190,7 @@ def test_code_that_cannot_be_traced_trains_eagerly():
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
 def test_a_copy_trains_on_by_itself(clone):
-    model = classifier()
-    fit(model, X, LABELS)
+    model = regressor(optimizer="adam", metrics=["mae"])
+    fit(model, X, VALUES)
     twin = clone(model)
-    assert_same_logs(fit(twin, X, LABELS), fit(model, X, LABELS), 0)
+    assert_same_logs(fit(twin, X, VALUES), fit(model, X, VALUES), 0)
