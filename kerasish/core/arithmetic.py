@@ -5,6 +5,7 @@
 
 import math
 import string
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -53,6 +54,7 @@ def apply(primitive: Elementwise, *values: Any) -> Tensor:
 def _documented(function: Any, primitive: Elementwise, doc: str) -> Any:
     function.__name__ = function.__qualname__ = primitive.name
     function.__doc__ = doc
+    function.__module__ = sys._getframe(2).f_globals["__name__"]  # Where pickle looks for it.
     return function
 
 
