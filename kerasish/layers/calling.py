@@ -68,10 +68,10 @@ class Caller(Tracker):
     _path: str | None = None
     _is_building = False
     _built_with: Arguments | None = None
-    _calls: list[RecordedCall]
+    _recorded_calls: list[RecordedCall]
     # The dims and dtypes of the single inputs that passed `_prepare`, and the dtype they got.
     _accepted: dict[Any, DType]
-    _unguarded = frozenset({"_accepted", "_calls", "_path", "_is_building", "_built_with"})
+    _unguarded = frozenset({"_accepted", "_recorded_calls", "_path", "_is_building", "_built_with"})
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -86,7 +86,7 @@ class Caller(Tracker):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls, *args, **kwargs)
-        vars(self).update(_accepted={}, _calls=[])
+        vars(self).update(_accepted={}, _recorded_calls=[])
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -95,7 +95,7 @@ class Caller(Tracker):
 
     def __getstate__(self) -> dict[str, Any]:
         # Recorded calls reach the whole graph; a copied model records its own again.
-        return {**vars(self), "_accepted": {}, "_calls": []}
+        return {**vars(self), "_accepted": {}, "_recorded_calls": []}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Builds the layer if need be, and runs `call`. On `KerasTensor`s, records the call."""
@@ -220,6 +220,11 @@ class Caller(Tracker):
             finally:
                 self._is_building = False
             vars(self).update(_built_with=shapes, built=True)
+            if self._freezes_when_built:
+                # Each is set up here too, or a trace would count this as its own side effect.
+                for layer in self._flatten_layers():
+                    with initializing(layer):
+                        layer.trainable = False
 
     def _regularize(self, outputs: Any) -> None:
         for x in tree.flatten(outputs):

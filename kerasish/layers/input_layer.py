@@ -44,10 +44,10 @@ class InputLayer(Layer):
         self._first_call()
 
     def _first_call(self) -> RecordedCall:
-        if not self._calls:  # A copy makes its tensor again.
+        if not self._recorded_calls:  # A copy makes its tensor again.
             tensor = record_call(self, (), {}, KerasTensor(self.batch_shape, self.dtype))
             tensor.name = self.name
-        return self._calls[0]
+        return self._recorded_calls[0]
 
     def call(self) -> None:
         raise TypeError(f"The InputLayer {self.name!r} cannot be called. Use its `output`.")

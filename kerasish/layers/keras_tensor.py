@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kerasish import naming, tree
-from kerasish.core import Spec, Symbolic, Tensor, as_dtype
+from kerasish.core import Spec, Symbolic, Tensor, as_dtype, convert
 from kerasish.core.context import recording_into
 from kerasish.core.dtypes import BOOL
 from kerasish.core.graph import Node
@@ -65,10 +67,11 @@ class LayerCall(Primitive):
     def __init__(self, layer: Any, arguments: Any) -> None:
         self.layer, self.arguments = layer, arguments
         self._leaves = tree.flatten(arguments)
+        self.takes_sizes = any(isinstance(leaf, Symbolic) for leaf in self._leaves)
         self._is_plain = tree.outline(arguments) == tree.outline(((Tensor,), {}))
 
     def specialized(self, sizes: Any) -> "LayerCall":
-        if not any(isinstance(leaf, Symbolic) for leaf in self._leaves):
+        if not self.takes_sizes:
             return self
         known = tree.map_structure(lambda leaf: substitute(leaf, sizes), self.arguments)
         return LayerCall(self.layer, known)
@@ -106,10 +109,16 @@ class RecordedCall(NamedTuple):
     outputs: Any
 
 
+def _as_recorded(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        return convert(argument)  # A copy, since the user may change theirs.
+    return Tensor if is_keras_tensor(argument) else argument
+
+
 def record_call(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], results: Any) -> Any:
     """Adds a call of `layer` to the graph. Its outputs have the specs and masks of `results`."""
     operands = list(filter(is_keras_tensor, tree.flatten((args, kwargs))))
-    holes = tree.map_structure(lambda x: Tensor if is_keras_tensor(x) else x, (args, kwargs))
+    holes = tree.map_structure(_as_recorded, (args, kwargs))
     outputs = tree.flatten(results)
     with recording_into(None):
         call = Node(LayerCall(layer, holes), [node_of(x) for x in operands], Spec((), BOOL))
@@ -120,5 +129,7 @@ def record_call(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], resul
                 if (mask := result._keras_mask) is not None:
                     out._keras_mask = Tensor.of(Node(LayerOutput(index, True), [call], mask.spec))
     packed = tree.pack_sequence_as(results, outputs)
-    layer._calls.append(RecordedCall(operands[0] if len(operands) == 1 else operands, packed))
+    layer._recorded_calls.append(
+        RecordedCall(operands[0] if len(operands) == 1 else operands, packed)
+    )
     return packed

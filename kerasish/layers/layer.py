@@ -63,7 +63,8 @@ class Layer(Caller):
         self._dtype = _policy_dtype(dtype)
         self.autocast = autocast
         self.activity_regularizer = regularizers.get(activity_regularizer)
-        self._trainable = bool(trainable)
+        if not trainable:
+            self.trainable, self._freezes_when_built = False, True
         # A built-in layer without a `build` has nothing to wait for.
         self.built = is_ours(cls) and cls.build is Layer.build
 
@@ -155,6 +156,13 @@ class Layer(Caller):
             status = context.trace and context.trace.status
             thread.stack.losses.setdefault(self, []).append((status, convert(term)))
 
+    def add_metric(self, *args: Any, **kwargs: Any) -> None:
+        """Raises, as in Keras 3."""
+        raise NotImplementedError(
+            "`add_metric` is not supported. Keep a metric such as `metrics.Mean()` in an "
+            "attribute, and call its `update_state` in `call`."
+        )
+
     @property
     def losses(self) -> list[Tensor]:
         """What this thread's last call added, in any sublayer, and then the weights' penalties."""
@@ -193,12 +201,12 @@ class Layer(Caller):
         )
 
     def _first_call(self) -> RecordedCall:
-        if not self._calls:
+        if not self._recorded_calls:
             raise AttributeError(
                 f"Layer {self.name!r} has no `input` or `output`, since it was never called on "
                 "a symbolic tensor. Start the model with an `Input`."
             )
-        return self._calls[0]
+        return self._recorded_calls[0]
 
     @property
     def input(self) -> Any:

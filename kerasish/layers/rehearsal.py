@@ -10,6 +10,7 @@ import numpy as np
 from kerasish import tree
 from kerasish.core import Size, Spec, Symbolic, Tensor, Variable, convert
 from kerasish.core.context import recording_into
+from kerasish.core.graph import ancestors
 from kerasish.core.tracing import Trace, placeholder
 from kerasish.layers.call_stack import thread
 
@@ -62,11 +63,14 @@ def by_tracing(function: Callable[..., Any], arguments: Any) -> Any:
 
     Raises TypeError if the function needs values, or sizes that are not known.
     """
-
-    def make(x: Tensor) -> Tensor:
-        return placeholder(x.spec)
-
-    return _run(Trace(), make, function, arguments)
+    results = _run(Trace(), lambda x: placeholder(x.spec), function, arguments)
+    nodes = [x.node for x in tree.flatten(results) if isinstance(x, Tensor) and x.node]
+    if any(node.trace is None for node in ancestors(nodes)):
+        raise ValueError(
+            "A layer's `call`, or a Lambda's function, uses a KerasTensor that it was not given, "
+            "so the model could not feed it. Pass that tensor in, as in `layer([x, other])`."
+        )
+    return results
 
 
 def by_running(function: Callable[..., Any], arguments: Any) -> Any:

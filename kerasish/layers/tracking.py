@@ -54,6 +54,8 @@ class Tracker(Configurable):
 
     name: str
     _trainable = True
+    # The constructor's `trainable=False` must reach the sublayers that are made after it.
+    _freezes_when_built = False
     _born: int
     # When each attribute that may hold state was assigned, and when each weight was added.
     _joined: dict[Any, int]
@@ -89,6 +91,11 @@ class Tracker(Configurable):
         self._joined[variable] = next(_clock)
         self._added_weights.append(variable)
         self._adopt(variable)
+
+    def _track_first(self, name: str) -> None:
+        """Puts what the attribute `name` holds before all that joined earlier."""
+        for key in sorted(self._joined.keys() - {name}, key=self._joined.__getitem__):
+            self._joined[key] = next(_clock)
 
     def _own(self, kind: str) -> list[Any]:
         """The things of one kind that this layer holds itself."""
@@ -136,6 +143,7 @@ class Tracker(Configurable):
             for variable in filter(layer._adopt, layer._own("variable")):
                 variable.trainable = bool(value)
             layer._trainable = bool(value)
+            vars(layer).pop("_freezes_when_built", None)
 
     @property
     def weights(self) -> list[Variable]:

@@ -54,7 +54,7 @@ def describe(graph: LayerGraph, arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _first_call_number(layer: Any) -> int:
     """Among "output_layers" alone, Keras counts the calls of a nested Functional model from 1."""
-    return int(getattr(layer, "_graph", None) is not None)
+    return int(getattr(layer, "_layer_graph", None) is not None)
 
 
 def _tensor(history: list[Any], shape: Any, dtype: Any) -> dict[str, Any]:

@@ -63,6 +63,9 @@ class LayerGraph:
         for value in last_reader.keys() - {number[node] for node in ends}:
             last_reader[value].drops.append(value)
         self.has_ops = not all(isinstance(n.primitive, (LayerCall, LayerOutput)) for n in nodes)
+        self.uses_sizes = self.has_ops or any(
+            isinstance(node.primitive, LayerCall) and node.primitive.takes_sizes for node in nodes
+        )
         given = dict(zip(starts, self.input_layers, strict=True))
         self.layers = _layers_by_depth(given, ends)
         check_unique_names(self.layers)
@@ -72,11 +75,13 @@ class LayerGraph:
         """The outputs, in their structure, for a flat list of inputs."""
         values, sizes = list(inputs), dict[Any, Any]()
         for dims, x in zip(self.input_dims, inputs, strict=True):
-            bind(dims, getattr(x, "dims", ()), sizes)
+            if self.uses_sizes and x is not None:
+                bind(dims, x.dims, sizes)
         is_eager = context.trace is None and not any(map(is_keras_tensor, inputs))
         for primitive, reads, spec, drops in self.steps:
-            value = primitive.specialized(sizes)(*[values[number] for number in reads])
-            if type(value) is Tensor:
+            operation = primitive.specialized(sizes) if sizes else primitive
+            value = operation(*[values[number] for number in reads])
+            if self.uses_sizes and type(value) is Tensor:
                 if is_eager and value.node is not None:
                     raise ValueError(
                         "An op of the model uses the size of a tensor that does not follow from "

@@ -13,6 +13,8 @@ from kerasish.layers.inputs import cast_input, is_numbers
 def match_inputs(model_name: str, structure: Any, given: Any) -> list[Any]:
     """One of `given` for each InputLayer in `structure`: by key, by name or by position."""
     layers = tree.flatten(structure)
+    if len(layers) == 1 and (type(given) is Tensor or is_numbers(given)):
+        return [given]
     if isinstance(given, dict):
         expected = structure if isinstance(structure, dict) else {x.name: x for x in layers}
         if len(layers) == len(given) == 1 and not isinstance(structure, dict):
@@ -27,8 +29,6 @@ def match_inputs(model_name: str, structure: Any, given: Any) -> list[Any]:
             values = match_inputs(model_name, part, given.get(key))
             found.update(zip(tree.flatten(part), values, strict=True))
         return [found[layer] for layer in layers]
-    if len(layers) == 1 and is_numbers(given):
-        return [given]
     if isinstance(structure, dict):
         if list(structure.values()) != layers:
             raise ValueError(

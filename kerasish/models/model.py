@@ -1,13 +1,14 @@
 """`Model`: a layer that can be trained, written as a subclass or as a graph of layers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 from kerasish import tree
 from kerasish.core.errors import suggest
 from kerasish.layers.call_stack import thread
 from kerasish.layers.inputs import as_tensor, with_masks
-from kerasish.layers.keras_tensor import is_keras_tensor
+from kerasish.layers.keras_tensor import KerasTensor, is_keras_tensor
 from kerasish.layers.layer import Layer
 from kerasish.layers.signatures import shapes_of
 from kerasish.models import graph_config
@@ -35,10 +36,10 @@ class Model(Trainable, Layer):
     A subclass may pass such tensors to `super().__init__` too.
     """
 
-    _graph: LayerGraph | None = None
+    _layer_graph: LayerGraph | None = None
     # The symbolic inputs and outputs in their structures, if the model has any.
-    _ends: tuple[Any, Any] | None = None
-    _unguarded = frozenset({"_graph", "_ends"})
+    _graph_ends: tuple[Any, Any] | None = None
+    _unguarded = frozenset({"_layer_graph", "_graph_ends"})
     _not_in_config = (*Layer._not_in_config, "inputs", "outputs")
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -48,29 +49,29 @@ class Model(Trainable, Layer):
     def __init__(self, inputs: Any = None, outputs: Any = None, *args: Any, **kwargs: Any) -> None:
         if args:
             (kwargs["name"],) = args
-        trainable = kwargs.get("trainable")
-        Layer.__init__(self, **kwargs)
+        super().__init__(**kwargs)
         if inputs is not None or outputs is not None:
             self._connect(inputs, outputs)
-            if trainable is False:
+            if not self.trainable:
                 self.trainable = False
 
     def _connect(self, inputs: Any, outputs: Any) -> None:
         graph = LayerGraph(inputs, outputs)
         ends = tree.map_structure(lambda x: x, (inputs, outputs))  # The user may change theirs.
-        vars(self).update(_graph=graph, _ends=ends)
+        vars(self).update(_layer_graph=graph, _graph_ends=ends)
         self._layers = graph.layers
+        self._track_first("_layers")
         self.built = True
 
     def _convert_inputs(self, inputs: Any) -> Any:
-        if self._graph is None:
+        if self._layer_graph is None:
             return super()._convert_inputs(inputs)
         # Each input has a dtype of its own, which `call` knows.
         return tree.map_structure(lambda x: as_tensor(x, None), inputs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         """The computation: that of the graph, unless a subclass has its own."""
-        if (graph := self._graph) is None:
+        if (graph := self._layer_graph) is None:
             return super().call()
         if training is not None and training is not thread.stack.training:
             with thread.stack.inside(self, training):
@@ -86,7 +87,7 @@ class Model(Trainable, Layer):
     @property
     def layers(self) -> list[Layer]:
         """The layers that the model holds itself, without those inside them."""
-        return self._own("layer")
+        return list(self._layer_graph.layers) if self._layer_graph else self._own("layer")
 
     @layers.setter
     def layers(self, _: Any) -> None:
@@ -107,9 +108,9 @@ class Model(Trainable, Layer):
         return by_name[name]
 
     def _end(self, which: int) -> Any:
-        if self._ends is None:
+        if self._graph_ends is None:
             return self._first_call()[which]
-        return self._ends[which]
+        return self._graph_ends[which]
 
     @property
     def input(self) -> Any:
@@ -144,9 +145,9 @@ class Model(Trainable, Layer):
     @_Derived
     def output_names(self) -> list[str]:
         """The name of the layer behind each of a graph's `outputs`."""
-        if self._graph is None:
+        if self._layer_graph is None:
             raise AttributeError("Only a model that was made from tensors has `output_names`.")
-        return self._graph.output_names
+        return self._layer_graph.output_names
 
     def summary(
         self,
@@ -175,10 +176,10 @@ class Model(Trainable, Layer):
             map(is_keras_tensor, tree.flatten([args, *kwargs.values()]))
         )
         with sharing():
-            if self._graph is None or not was_given_graph:
+            if self._layer_graph is None or not was_given_graph:
                 return super().get_config()
             config = {"name": self.name, "trainable": self.trainable}
-            return graph_config.describe(self._graph, kwargs) | config
+            return graph_config.describe(self._layer_graph, kwargs) | config
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
@@ -187,16 +188,30 @@ class Model(Trainable, Layer):
             if "input_layers" not in config:
                 return super().from_config(config)
             inputs, outputs, others = graph_config.rebuild(config)
-            return cls(inputs, outputs, **others)
+            return cls._with_own_trainable(partial(cls, inputs, outputs), others)
+
+    @staticmethod
+    def _with_own_trainable(make: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        """A model from a config, whose `trainable` must not replace those of its layers."""
+        if arguments.get("trainable", True):
+            return make(**arguments)
+        model = make(**arguments | {"trainable": True})
+        model._trainable = False
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_ends": None}
+        state = {**super().__getstate__(), "_graph_ends": None}
+        if self._layer_graph and not is_ours(type(self)):  # Its arguments reach the whole graph.
+            state["_constructed_with"] = tree.map_structure(
+                lambda x: KerasTensor(x.shape) if is_keras_tensor(x) else x, self._constructed_with
+            )
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if (graph := self._graph) is not None:
+        if (graph := self._layer_graph) is not None:
             inputs = tree.map_structure(lambda layer: layer.output, graph.input_structure)
-            vars(self)["_ends"] = inputs, graph.run(tree.flatten(inputs))
+            vars(self)["_graph_ends"] = inputs, graph.run(tree.flatten(inputs))
 
 
 def _shapes(tensors: Any) -> Any:

@@ -43,6 +43,8 @@ class Sequential(Model):
             raise TypeError(f"Expected a list of layers, but received {layers}. Put it in a list.")
         for layer in layers or ():
             self.add(layer)
+        if not trainable:
+            self.trainable = False
 
     @property
     def layers(self) -> list[Layer]:
@@ -100,7 +102,7 @@ class Sequential(Model):
             with initializing(self), thread.stack.inside(self):
                 for layer in self._layers[len(tensors) - 1 :]:
                     tensors.append(layer(tensors[-1]))
-                vars(self)["_ends"] = (tensors[0], tensors[-1])
+                vars(self)["_graph_ends"] = (tensors[0], tensors[-1])
                 self.built = bool(self._layers)
 
     def build(self, input_shape: Any = None) -> None:
@@ -180,7 +182,7 @@ class Sequential(Model):
         """A new model, with new weights, from the result of `get_config`."""
         with custom_object_scope(custom_objects), sharing():
             arguments = {k: v for k, v in config.items() if k not in ("dtype", "build_input_shape")}
-            model = cls(**deserialize(arguments))
+            model = cls._with_own_trainable(cls, deserialize(arguments))
         if config.get("build_input_shape") and not model.built:
             model.build(config["build_input_shape"])
         return model

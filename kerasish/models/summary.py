@@ -22,7 +22,7 @@ def summarize(
     layer_range: Sequence[str] | None,
 ) -> str:
     """The text of `Model.summary`, which describes the arguments."""
-    sources = _sources(model._graph) if model._graph else {}
+    sources = _sources(model._layer_graph) if model._layer_graph else {}
     is_chain = all(len(names) == 1 for names in sources.values()) and (
         len({names[0] for names in sources.values()}) == len(sources)
     )
@@ -78,18 +78,18 @@ def _rows(layers: list[Any], sources: Any, expand: bool, indent: str) -> Iterato
             "-" if not weights else "Y" if layer.trainable else "N",
         ]
         if expand and hasattr(layer, "get_layer"):
-            inner = _sources(layer._graph) if layer._graph else {}
+            inner = _sources(layer._layer_graph) if layer._layer_graph else {}
             yield from _rows(layer.layers, inner, expand, indent + "  ")
 
 
 def _output_shape(layer: Any) -> str:
-    if layer._calls:
-        outputs = layer._calls[-1].outputs
+    if layer._recorded_calls:
+        outputs = layer._recorded_calls[-1].outputs
         shapes = [getattr(x, "shape", None) for x in tree.flatten(outputs)]
-    elif config := layer.get_build_config():
+    elif layer._built_with:
         shapes = []
         try:
-            found = layer.compute_output_shape(**config.get("shapes_dict", config))
+            found = layer.compute_output_shape(*layer._built_with[0], **layer._built_with[1])
         except Exception:  # Shapes alone do not tell how every layer must be called.
             return "?"
         map_shapes(shapes.append, found)

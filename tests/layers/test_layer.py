@@ -334,7 +334,7 @@ def test_a_written_config_extends_the_base_config():
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_has_its_own_weights(clone):
-    layer = Holder(Scale(), layers.Dense(2, "relu"), layers.Dropout(0.5))
+    layer = Holder(Scale(), layers.Dense(2, "tanh"), layers.Dropout(0.5))
     expected = layer(X)
     again = clone(layer)
     layer.set_weights([w * 0 for w in layer.get_weights()])

@@ -179,14 +179,15 @@ class Custom(Model):
 
 class Packaged(Model):
     def __init__(self, units):
-        x = Input((3,))
-        super().__init__(inputs=x, outputs=layers.Dense(units)(x))
+        x, self.head = Input((3,)), layers.Dense(units)
+        super().__init__(inputs=x, outputs=self.head(layers.Dense(4)(x)))
 
 
 def test_subclasses_may_be_graphs():
+    assert [weight.shape for weight in Packaged(2).weights] == [(3, 4), (4,), (4, 2), (2,)]
     x = Input((3,))
     for model in Custom(x, layers.Dense(2)(x), gain=3.0), Packaged(2):
-        again = type(model).from_config(model.get_config())
+        again = type(model).from_config(copy.deepcopy(model).get_config())
         again.set_weights(model.get_weights())
         assert_array_equal(again(X), model(X))
         assert getattr(again, "gain", 3.0) == 3.0
@@ -222,6 +223,11 @@ def same_names():
     return Model(x, layers.Dense(3, name="twin")(layers.Dense(3, name="twin")(x)))
 
 
+def captured():
+    a, b, _ = pair()
+    return layers.Lambda(lambda x: x + b)(a)
+
+
 def unordered():
     a, b, total = pair()
     return Model({"b": b, "a": a}, total)([X, Y])
@@ -232,6 +238,7 @@ def unordered():
     [
         (disconnected, "disconnected.*'b'"),
         (same_names, "named 'twin'"),
+        (captured, "was not given"),
         (unordered, "ambiguous"),
         (lambda: Model(Input((3,)), layers.Dense(1)), "Call the layer"),
         (lambda: two_inputs()(X), "expects 2 input"),

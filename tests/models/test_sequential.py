@@ -101,6 +101,23 @@ def test_a_subclass_builds_passes_training_on_and_has_a_config():
     assert model(X).numpy().all() and not model(X, training=True).numpy().any()
 
 
+def test_a_model_that_is_made_frozen_freezes_its_layers(executor):
+    for inner in Subclassed(3, trainable=False), Sequential([layers.Dense(3)], trainable=False):
+        model = Sequential([inner, layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(X, X[:, :1], verbose=0)
+        assert model.trainable_weights == model.weights[2:]
+
+
+def test_a_config_keeps_the_trainable_of_each_layer():
+    chain = stack(kerasish, "Input")
+    for model in chain, Model(chain.input, chain.output):
+        model.trainable = False
+        model.get_layer("head").trainable = True
+        again = type(model).from_config(model.get_config())
+        assert [layer.trainable for layer in (again, *again.layers[-2:])] == [False, False, True]
+
+
 def summary(model, **options):
     lines = []
     model.summary(print_fn=lines.append, **options)
