@@ -6,7 +6,6 @@ import inspect
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import kerasish
 from kerasish import ops, training
 from kerasish.core import GradientTape, Tensor
 from kerasish.core.context import context
@@ -86,11 +85,13 @@ class Trainable:
         hooks are called once every `steps_per_execution` steps. `auto_scale_loss` concerns only
         the "mixed_float16" policy, which layers refuse.
         """
+        from kerasish import optimizers  # A model that only predicts need not import them.
+
         if jit_compile not in (True, False, "auto"):
             raise ValueError(f'Received jit_compile={jit_compile!r}; expected a bool or "auto".')
         steps = training.positive(steps_per_execution, "steps_per_execution")
         objective = training.Objective(self, loss, loss_weights, metrics, weighted_metrics)
-        self.optimizer = None if optimizer is None else kerasish.optimizers.get(optimizer)
+        self.optimizer = None if optimizer is None else optimizers.get(optimizer)
         self._compiled_objective, self.steps_per_execution, self._step_functions = (
             objective,
             steps,

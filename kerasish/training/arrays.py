@@ -85,6 +85,8 @@ def _is_table(value: Any, model: Any, side: str) -> bool:
 
 
 def _as_array(value: Any, name: str) -> np.ndarray:
+    if hasattr(value, "toarray"):
+        raise NotImplementedError(f"Sparse matrices are not supported. Pass `{name}.toarray()`.")
     try:
         array = value.concrete() if isinstance(value, Operand) else np.asarray(value)
     except ValueError:

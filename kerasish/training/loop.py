@@ -29,6 +29,7 @@ class Loop:
         # step. Training and validation share their callbacks, and so learn of each other's.
         self._programs: dict[int, Program | None] = {}
         self._reset: Program | None = None
+        self._is_compiled = False
 
     def check(self, values: bool) -> list[str] | None:
         """Raises for what is wrong with the data's shapes, and its `values`, but takes no step.
@@ -48,11 +49,13 @@ class Loop:
                 program.check_data(source.tables, rows[-source.batch_size :])
         elif values:
             return self.model._compiled_steps.check_eagerly(self.mode, source)
+        self._is_compiled = program is not None
         return list(program.pack(program.graph.outputs)) if program else None
 
     def measure(self, epoch: int = 0) -> dict[str, Any]:
         """One epoch from fresh metrics. Returns the logs of its last step."""
-        if self._reset is None or self.callbacks.runs_users_code:
+        # Eager steps may change what the guard watches, which would compile the reset each time.
+        if self._is_compiled and (self._reset is None or self.callbacks.runs_users_code):
             self._reset = self.model._compiled_steps["reset"].program()
         if self._reset:
             self._reset.run(())
@@ -73,15 +76,14 @@ class Loop:
         source, callbacks, mode = self.source, self.callbacks, self.mode
         is_watched, progress = mode in callbacks.watched_modes, callbacks.progress
         group = self.model.steps_per_execution if is_watched else sys.maxsize
-        if callbacks.runs_users_code:
-            self._programs.clear()
+        self._forget_programs()
         run = self._run_rows if isinstance(source, Arrays) else self._run_batch
         done, result = 0, None
         try:
             for portion in source.portions(epoch, group):
                 if is_watched and done % group == 0:
                     callbacks.call(f"on_{mode}_batch_begin", done, {})
-                    self._programs.clear()
+                    self._forget_programs()
                 for count, result in run(portion):
                     done += count
                     if progress:
@@ -96,6 +98,10 @@ class Loop:
         finally:
             if progress:
                 progress.hide()
+
+    def _forget_programs(self) -> None:
+        if self.callbacks.runs_users_code:
+            self._programs.clear()
 
     def _logs(self, result: Any) -> dict[str, Any]:
         if self.mode == "predict":

@@ -107,5 +107,5 @@ def unused_name(name: str, taken: Any) -> str:
 
 def symbolic(model: Any, side: str) -> list[Any]:
     """The flat "inputs" or "outputs" of a model that is a graph. Others have none."""
-    ends = getattr(model, "_ends", None)
+    ends = None if model is None else model._graph_ends
     return tree.flatten(ends[side == "outputs"]) if ends else []

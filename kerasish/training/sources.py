@@ -265,4 +265,4 @@ def open_source(
 def _is_stream(x: Any) -> bool:
     if isinstance(x, (list, tuple, dict, range, str)) or hasattr(x, "__array__"):
         return False
-    return isinstance(x, Iterable)
+    return isinstance(x, Iterable) and not hasattr(x, "toarray")
