@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -15,6 +15,7 @@ from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.primitive import Primitive
 from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, can_match, substitute
+from kerasish.core.tensor import Tensor
 
 _order = count()
 
@@ -157,6 +158,11 @@ def specialize(graph: Graph, shapes: Sequence[Dims]) -> Graph:
         bind(argument.spec.dims, dims, sizes)
         if substitute(argument.spec.dims, sizes) != tuple(dims):
             raise ValueError(f"Received shape {tuple(dims)}, but expected {argument.spec.dims}.")
+    return substituted(graph, sizes)
+
+
+def substituted(graph: Graph, sizes: Mapping[Symbolic, Size]) -> Graph:
+    """`graph` with the symbols in `sizes` replaced."""
 
     def make(node: Node, inputs: tuple[Node, ...]) -> Node:
         if isinstance(node.primitive, Argument):
@@ -171,3 +177,27 @@ def specialize(graph: Graph, shapes: Sequence[Dims]) -> Graph:
         return new
 
     return graph.rebuild(make)
+
+
+def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The values of `graph.roots` for the values of `graph.inputs`, by the NumPy rules."""
+    values: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
+    last_reader = {operand: node for node in graph.nodes for operand in node.inputs}
+    roots = set(graph.roots)
+    with np.errstate(all="ignore"):
+        for node in graph.nodes:
+            rule, operands = node.primitive, [values[x] for x in node.inputs]
+            has_array = hasattr(rule, "compute")
+            values[node] = np.asarray(rule.compute(*operands)) if has_array else rule.run(*operands)
+            for operand in set(node.inputs) - roots:
+                if last_reader[operand] is node:
+                    del values[operand]
+    return [values[node] for node in graph.roots]
+
+
+def inline(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The outputs of `graph`, by applying its primitives to `inputs` as any other code would."""
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        values[node] = node.primitive(*[values[x] for x in node.inputs])
+    return [values[node] for node in graph.outputs]

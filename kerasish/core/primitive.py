@@ -23,7 +23,7 @@ class Primitive:
     """
 
     # Effects run in program order, even when nothing reads their result.
-    has_effect: ClassVar[bool] = False
+    has_effect = False
     # The hook through which `jit` runs heavy eager primitives as native kernels.
     accelerator: ClassVar[Callable[[Primitive, list[np.ndarray]], np.ndarray] | None] = None
     is_heavy = False

@@ -4,23 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kerasish.core.graph import Graph
+from kerasish.core.graph import evaluate
 from kerasish.core.variable import Variable
 from kerasish.executors.base import Executable
-
-
-def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The values of `graph.roots` for the values of `graph.inputs`."""
-    values = dict(zip(graph.inputs, inputs, strict=True))
-    last_reader = {operand: node for node in graph.nodes for operand in node.inputs}
-    roots = set(graph.roots)
-    with np.errstate(all="ignore"):
-        for node in graph.nodes:
-            values[node] = np.asarray(node.primitive.compute(*[values[x] for x in node.inputs]))
-            for operand in set(node.inputs) - roots:
-                if last_reader[operand] is node:
-                    del values[operand]
-    return [values[node] for node in graph.roots]
 
 
 class ReferenceExecutable(Executable):

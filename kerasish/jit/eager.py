@@ -9,6 +9,7 @@ from kerasish.core.context import recording_into
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.graph import Argument, Graph, Node
 from kerasish.core.primitive import Primitive
+from kerasish.core.primitives.control import Result, Scan
 from kerasish.core.settings import settings
 from kerasish.core.shapes import Spec
 from kerasish.executors.base import Executable
@@ -28,4 +29,20 @@ def accelerate(primitive: Primitive, arrays: list[np.ndarray]) -> np.ndarray:
     return _executable(settings.executor, primitive, arrays[0].dtype, *shapes).run(arrays, ())[0]
 
 
+@lru_cache(maxsize=128)
+def _loop(executor: str, scan: Scan, *specs: Spec) -> Executable:
+    with recording_into(None):
+        arguments = tuple(Node(Argument(spec)) for spec in specs)
+        node = Node(scan, arguments)
+        outputs = tuple(Node(Result(*result), [node]) for result in enumerate(scan.results))
+        return compile_graph(Graph(arguments, outputs, effects=(node,) * scan.has_effect))
+
+
+def run_scan(scan: Scan, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """`scan` as a graph of one node."""
+    specs = [Spec(array.shape, FROM_NUMPY[array.dtype]) for array in arrays]
+    return _loop(settings.executor, scan, *specs).run(arrays, ())
+
+
 Primitive.accelerator = accelerate
+Scan.native = run_scan
