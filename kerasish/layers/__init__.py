@@ -7,7 +7,43 @@ from kerasish.lazy import load_on_first_use
 if TYPE_CHECKING:
     from kerasish.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
     from kerasish.layers.batch_normalization import BatchNormalization
+    from kerasish.layers.convolution import (
+        Conv1D,
+        Conv1DTranspose,
+        Conv2D,
+        Conv2DTranspose,
+        Conv3D,
+        Conv3DTranspose,
+        Convolution1D,
+        Convolution1DTranspose,
+        Convolution2D,
+        Convolution2DTranspose,
+        Convolution3D,
+        Convolution3DTranspose,
+    )
     from kerasish.layers.dense import Dense
+    from kerasish.layers.depthwise import (
+        DepthwiseConv1D,
+        DepthwiseConv2D,
+        SeparableConv1D,
+        SeparableConv2D,
+        SeparableConvolution1D,
+        SeparableConvolution2D,
+    )
+    from kerasish.layers.global_pooling import (
+        GlobalAveragePooling1D,
+        GlobalAveragePooling2D,
+        GlobalAveragePooling3D,
+        GlobalAvgPool1D,
+        GlobalAvgPool2D,
+        GlobalAvgPool3D,
+        GlobalMaxPool1D,
+        GlobalMaxPool2D,
+        GlobalMaxPool3D,
+        GlobalMaxPooling1D,
+        GlobalMaxPooling2D,
+        GlobalMaxPooling3D,
+    )
     from kerasish.layers.input_layer import Input, InputLayer
     from kerasish.layers.input_spec import InputSpec
     from kerasish.layers.keras_tensor import KerasTensor
@@ -31,6 +67,26 @@ if TYPE_CHECKING:
         minimum,
         multiply,
         subtract,
+    )
+    from kerasish.layers.pooling import (
+        AdaptiveAveragePooling1D,
+        AdaptiveAveragePooling2D,
+        AdaptiveAveragePooling3D,
+        AdaptiveMaxPooling1D,
+        AdaptiveMaxPooling2D,
+        AdaptiveMaxPooling3D,
+        AveragePooling1D,
+        AveragePooling2D,
+        AveragePooling3D,
+        AvgPool1D,
+        AvgPool2D,
+        AvgPool3D,
+        MaxPool1D,
+        MaxPool2D,
+        MaxPool3D,
+        MaxPooling1D,
+        MaxPooling2D,
+        MaxPooling3D,
     )
     from kerasish.layers.regularization import ActivityRegularization, Dropout
     from kerasish.layers.reshaping import Flatten, Permute, RepeatVector, Reshape

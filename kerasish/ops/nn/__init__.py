@@ -1,6 +1,8 @@
 """The ops that are particular to neural networks."""
 
 from kerasish.ops.activations import *
+from kerasish.ops.convolution import *
 from kerasish.ops.crossentropy import *
 from kerasish.ops.indexing import multi_hot, one_hot
 from kerasish.ops.normalization import *
+from kerasish.ops.pooling import *

@@ -1,0 +1,115 @@
+"""The greatest or the mean element of windows, over any number of spatial axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from kerasish.core import Tensor, convert
+from kerasish.core.arithmetic import cast, full, where
+from kerasish.core.dtypes import BOOL, limits
+from kerasish.core.primitives.convolution import WindowMax, Windows
+from kerasish.core.shapes import is_static
+from kerasish.ops import elementwise, reductions
+from kerasish.ops.creation import positions
+from kerasish.ops.shaping import along
+from kerasish.ops.tensors import as_float, widened
+from kerasish.ops.windows import (
+    checked_padding,
+    from_channels_last,
+    padding_widths,
+    per_axis,
+    to_channels_last,
+    zero_padded,
+)
+
+__all__ = ["adaptive_average_pool", "adaptive_max_pool", "average_pool", "max_pool"]
+
+
+def _fitted(
+    x: Tensor, pool_size: Any, strides: Any, padding: str
+) -> tuple[Tensor, Tensor | None, Windows]:
+    """`x` padded or cut to fit the windows, where it is no padding if it has any, and those."""
+    space, rank = x.dims[1:-1], x.ndim - 2
+    window = per_axis("pool_size", pool_size, rank)
+    steps = window if strides is None else per_axis("strides", strides, rank)
+    windows = Windows(window, steps, (1,) * rank)
+    widths = padding_widths(checked_padding(padding), space, window, steps, windows.dilations)
+    if any(pair != (0, 0) for pair in widths):
+        inside = zero_padded(full((1, *space, 1), True, BOOL), widths)
+        return zero_padded(x, widths), inside, windows
+    if is_static(space):
+        # The compiler then need not compute the elements that no window covers.
+        axes = zip(windows.places(space), steps, window, strict=True)
+        x = x[:, *[slice((count - 1) * step + size) for count, step, size in axes]]
+    return x, None, windows
+
+
+def max_pool(
+    inputs: Any,
+    pool_size: Any,
+    strides: Any = None,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    """The greatest element of each window. `strides` is `pool_size` unless it is given."""
+    x = to_channels_last(convert(inputs), data_format)
+    x, inside, windows = _fitted(x, pool_size, strides, padding)
+    if inside is not None:
+        x = where(inside, x, convert(limits(x.dtype)[0], x.dtype))
+    out = WindowMax(windows.window, windows.strides, windows.dilations)(x)
+    return from_channels_last(out, data_format)
+
+
+def average_pool(
+    inputs: Any,
+    pool_size: Any,
+    strides: Any = None,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    """The mean of each window, in which padding does not count."""
+    given = to_channels_last(as_float(inputs), data_format)
+    x, inside, windows = _fitted(widened(given), pool_size, strides, padding)
+    taps = range(x.ndim - 1, 2 * x.ndim - 3)
+    count: Any = math.prod(windows.window)
+    if inside is not None:
+        count = reductions.sum(windows(cast(inside, x.dtype)), taps)
+    out = reductions.sum(windows(x), taps) * (1 / count)
+    return from_channels_last(cast(out, given.dtype), data_format)
+
+
+def _adaptive(
+    pool: Callable[..., Tensor], x: Tensor, output_size: Any, data_format: str | None
+) -> Tensor:
+    x = to_channels_last(x, data_format)
+    space, counts = x.dims[1:-1], per_axis("output_size", output_size, x.ndim - 2)
+    pairs = list(zip(space, counts, strict=True))
+    if is_static(space) and not any(size % count for size, count in pairs):
+        window = [size // count for size, count in pairs]
+        return from_channels_last(pool(x, window, data_format="channels_last"), data_format)
+    for axis, (size, count) in enumerate(pairs, 1):
+        numbers, widest = positions(count, 0, 2), (size - 1) // count + 2
+        starts, stops = numbers * size // count, ((numbers + 1) * size + count - 1) // count
+        places = starts + positions(widest)
+        # Shorter windows repeat their last element, which leaves their maximum alone.
+        seen = along(x, axis, elementwise.minimum(places, stops - 1))
+        if pool is max_pool:
+            x = reductions.max(seen, axis + 1)
+        else:
+            inside = (places < stops)[:, :, *[None] * (x.ndim - axis - 1)]
+            share = 1 / cast(reductions.sum(inside, 1, keepdims=True), x.dtype)
+            x = reductions.sum(where(inside, seen * share, 0), axis + 1)
+    return from_channels_last(x, data_format)
+
+
+def adaptive_max_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
+    """The greatest element of each of `output_size` windows, laid as in `adaptive_average_pool`."""
+    return _adaptive(max_pool, convert(inputs), output_size, data_format)
+
+
+def adaptive_average_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Tensor:
+    """The means of `output_size` windows along each axis.
+
+    Of `m` windows on `n` elements, number `i` is `floor(i * n / m) : ceil((i + 1) * n / m)`.
+    """
+    return _adaptive(average_pool, as_float(inputs), output_size, data_format)
