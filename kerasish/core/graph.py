@@ -151,6 +151,25 @@ class Graph:
         return "\n".join(map(repr, (*self.inputs, *self.nodes)))
 
 
+def depending_on(graph: Graph, starts: Iterable[Node]) -> set[Node]:
+    """`starts` and the nodes of `graph` that depend on them."""
+    found = set(starts)
+    for node in graph.nodes:
+        if not found.isdisjoint(node.inputs):
+            found.add(node)
+    return found
+
+
+def cut(arguments: Sequence[Node], outputs: Sequence[Node], effects: Sequence[Node] = ()) -> Graph:
+    """The part of a graph that follows any of its nodes, `arguments`, as a graph of its own."""
+    new = {node: Node(Argument(node.spec)) for node in arguments}
+    starts = tuple(new.values())
+    for node in ancestors([*outputs, *effects], arguments):
+        new[node] = Node(node.primitive, [new[x] for x in node.inputs], node.spec)
+    checks = tuple(node for node in new.values() if node.primitive.has_effect)
+    return Graph(starts, tuple(new[node] for node in outputs), effects=checks)
+
+
 def specialize(graph: Graph, shapes: Sequence[Dims]) -> Graph:
     """`graph` for arguments of these shapes. Every shape rule is checked again."""
     sizes: dict[Symbolic, Size] = {}

@@ -65,6 +65,9 @@ class GradientTape:
         """The variables that the tape watches, in the order in which it met them."""
         return tuple(self._reads)
 
+    def is_tracking(self, tensor: Tensor) -> bool:
+        return tensor in self._tracked
+
     def note_read(self, variable: Variable, value: Tensor) -> None:
         if (variable.trainable and self._watch_accessed_variables) or variable in self._reads:
             self._reads.setdefault(variable, {})[value] = None

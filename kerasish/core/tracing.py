@@ -32,6 +32,10 @@ class Trace:
     Inside `with recording_into(trace)`, variables are symbolic and keep their real values.
     """
 
+    # Whether this is the body of a loop or a branch, and whether variables have values in it.
+    is_body = False
+    is_eager = False
+
     def __init__(self) -> None:
         self.status = TraceStatus()
         self.state: dict[Variable, Node] = {}
@@ -47,6 +51,10 @@ class Trace:
     def write(self, variable: Variable, value: Tensor) -> None:
         self.read(variable)
         self.current[variable] = Tensor.of(node_of(value))
+
+    def capture(self, tensor: Tensor) -> Node | None:
+        """In a body, the argument that stands for a tensor from outside."""
+        return None
 
     def graph(self, arguments: Sequence[Tensor], outputs: Sequence[Tensor]) -> Graph:
         """The recording so far. Its state is in the order of `self.state`."""
@@ -96,6 +104,8 @@ class ReadVariable(Primitive):
 
 def node_of(tensor: Tensor) -> Node:
     """The node that stands for `tensor` in the graph that is being recorded."""
+    if context.trace and (node := context.trace.capture(tensor)):
+        return node
     if node := tensor.node:
         if node.trace and not node.trace.is_open:
             raise NotConcrete(
@@ -124,3 +134,9 @@ def record(primitive: Primitive, operands: Sequence[Tensor]) -> Node:
             frame = frame.f_back
         node.origin = frame.f_locals.setdefault("<first node>", node.order)
     return node
+
+
+def refuse_in_body(what: str) -> None:
+    """For what the graph of a body cannot hold: raises, so that Python runs the loop or branch."""
+    if context.trace and context.trace.is_body:
+        raise NotConcrete(f"{what} cannot be compiled inside a loop or a branch.")

@@ -7,6 +7,7 @@ from kerasish import constraints, initializers, naming, ops, regularizers, tree
 from kerasish.core import DType, Tensor, Variable, as_dtype, convert
 from kerasish.core.context import context, initializing
 from kerasish.core.tensor import Operand
+from kerasish.core.tracing import refuse_in_body
 from kerasish.layers import rehearsal
 from kerasish.layers.call_stack import thread
 from kerasish.layers.calling import Caller, default
@@ -145,6 +146,7 @@ class Layer(Caller):
 
     def add_loss(self, loss: Any) -> None:
         """From `call`: adds a tensor, or each of a list of them, to this call's `losses`."""
+        refuse_in_body("`add_loss`")
         for term in tree.flatten(loss):
             if is_keras_tensor(term):
                 raise NotImplementedError(

@@ -21,6 +21,8 @@ _TRIAL_SIZES = (2, 16), (3, 24)
 class _Sandbox(Trace):
     """Eager execution in which assignments go to copies of the variables."""
 
+    is_eager = True
+
     def read(self, variable: Variable) -> Tensor:
         if variable not in self.current:
             with recording_into(None):

@@ -3,7 +3,8 @@
 Each module's `__all__` is its share of `ops.numpy`, of `ops.nn`, or of this namespace alone.
 """
 
-from kerasish.ops import nn, numpy
+from kerasish.ops import image, nn, numpy
+from kerasish.ops.control_flow import *
 from kerasish.ops.elementwise import erf, erfinv, rsqrt
 from kerasish.ops.indexing import slice
 from kerasish.ops.nn import *

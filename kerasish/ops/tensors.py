@@ -16,6 +16,7 @@ from kerasish.core.primitive import Gradients
 from kerasish.core.primitives.elementwise import STOP_GRADIENT
 from kerasish.core.shapes import broadcast_dims
 from kerasish.core.tensor import Operand
+from kerasish.core.tracing import refuse_in_body
 
 __all__ = [
     "cast", "convert_to_numpy", "convert_to_tensor", "custom_gradient", "dtype", "is_tensor",
@@ -160,6 +161,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         operands = [leaf for leaf in leaves if is_tensor(leaf)]
         if any(x.node for x in operands):
             refuse_functional("A function with a custom gradient")
+        refuse_in_body("A function with a custom gradient")
         with GradientTape() as witness:
             result, function = f(*tree.pack_sequence_as(args, leaves), **kwargs)
         operands += [variable.read() for variable in witness.watched_variables()]

@@ -254,7 +254,12 @@ class While(Control):
         return values[: self.carries]
 
     def backward(self, *arguments: Any) -> Gradients:
-        raise NotConcrete(
+        raise self.no_gradient()
+
+    @staticmethod
+    def no_gradient() -> NotConcrete:
+        """The error that makes Python run the loop, where the tape sees each step."""
+        return NotConcrete(
             "The gradient of a compiled `while_loop` needs a limit on its steps. Pass an integer "
             "as `maximum_iterations`, or use `scan`."
         )
