@@ -5,22 +5,12 @@ FOLDER holds the data set's four .gz files. Debian's package dataset-fashion-mni
 """
 
 import argparse
-import gzip
 from pathlib import Path
 
-import numpy as np
+from fashion_data import load
 
 import kerasish as keras
 from kerasish import layers
-
-
-def load(folder, part):
-    """Images as rows of 784 bytes, and their labels. The offsets skip the IDX headers."""
-    with gzip.open(folder / f"{part}-images-idx3-ubyte.gz") as file:
-        images = np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784)
-    with gzip.open(folder / f"{part}-labels-idx1-ubyte.gz") as file:
-        return images, np.frombuffer(file.read(), np.uint8, offset=8)
-
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, metavar="FOLDER")
@@ -30,7 +20,8 @@ args = parser.parse_args()
 keras.utils.set_random_seed(0)
 model = keras.Sequential(
     [
-        keras.Input((784,)),
+        keras.Input((28, 28)),
+        layers.Flatten(),
         layers.Lambda(lambda pixels: pixels / 255),
         layers.Dense(256, "relu"),
         layers.Dense(128, "relu"),

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -24,7 +25,8 @@ def test_quickstart(tmp_path):
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_fashion_mnist_on_made_up_files(tmp_path):
+@pytest.mark.parametrize("script", ["fashion_mnist.py", "convnet.py"])
+def test_fashion_mnist_on_made_up_files(script, tmp_path):
     rng = np.random.default_rng(0)
     prototypes = rng.integers(256, size=(10, 784), dtype=np.uint8)
     for part in "train", "t10k":
@@ -33,4 +35,5 @@ def test_fashion_mnist_on_made_up_files(tmp_path):
         files["labels-idx1"] = bytes(8) + labels.tobytes()
         for name, content in files.items():
             (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(content))
-    assert accuracy_of("fashion_mnist.py", tmp_path, tmp_path, "--epochs=5") > 0.95
+    assert accuracy_of(script, tmp_path, tmp_path, "--epochs=5") > 0.95
+    assert len(list(tmp_path.glob("*_curves.png"))) == 1

@@ -6,6 +6,7 @@ from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
     from kerasish.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
+    from kerasish.layers.attention import AdditiveAttention, Attention
     from kerasish.layers.batch_normalization import BatchNormalization
     from kerasish.layers.convolution import (
         Conv1D,
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
         SeparableConvolution1D,
         SeparableConvolution2D,
     )
+    from kerasish.layers.einsum_dense import EinsumDense
+    from kerasish.layers.embedding import Embedding, Masking
     from kerasish.layers.global_pooling import (
         GlobalAveragePooling1D,
         GlobalAveragePooling2D,
@@ -68,6 +71,24 @@ if TYPE_CHECKING:
         multiply,
         subtract,
     )
+    from kerasish.layers.multi_head import (
+        GroupedQueryAttention,
+        GroupQueryAttention,
+        MultiHeadAttention,
+    )
+    from kerasish.layers.noise import (
+        AlphaDropout,
+        GaussianDropout,
+        GaussianNoise,
+        SpatialDropout1D,
+        SpatialDropout2D,
+        SpatialDropout3D,
+    )
+    from kerasish.layers.normalization import (
+        GroupNormalization,
+        RMSNormalization,
+        UnitNormalization,
+    )
     from kerasish.layers.pooling import (
         AdaptiveAveragePooling1D,
         AdaptiveAveragePooling2D,
@@ -90,7 +111,19 @@ if TYPE_CHECKING:
     )
     from kerasish.layers.regularization import ActivityRegularization, Dropout
     from kerasish.layers.reshaping import Flatten, Permute, RepeatVector, Reshape
+    from kerasish.layers.resizing import (
+        Cropping1D,
+        Cropping2D,
+        Cropping3D,
+        UpSampling1D,
+        UpSampling2D,
+        UpSampling3D,
+        ZeroPadding1D,
+        ZeroPadding2D,
+        ZeroPadding3D,
+    )
     from kerasish.layers.scaling import Normalization, Rescaling
+    from kerasish.layers.spectral_normalization import SpectralNormalization
     from kerasish.serialization import deserialize, serialize
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

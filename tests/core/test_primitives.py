@@ -12,6 +12,7 @@ from kerasish.core.primitive import Primitive
 from kerasish.core.primitives import elementwise
 from kerasish.core.primitives.checks import Check
 from kerasish.core.primitives.contraction import Contract
+from kerasish.core.primitives.convolution import Convolve, Overlap, WindowArgMax, WindowMax, Windows
 from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, Cast, Elementwise
 from kerasish.core.primitives.gather import Gather, Scatter
 from kerasish.core.primitives.random_bits import RandomBits
@@ -37,6 +38,8 @@ UNARY = [
     "sigmoid", "sqrt", "log", "log1p",
 ]  # fmt: skip
 BINARY = ["add", "subtract", "multiply", "divide", "mod", "arctan2", "maximum", "minimum", "power"]
+SLIDING = (2, 2), (2, 1), (1, 2)  # The window, strides and dilations.
+CONVOLUTION = *SLIDING, ((1, 1), (0, 1)), (3, 3), 2  # And padding, space and groups.
 # A primitive and its operands. The float ones are differentiated.
 CASES = [
     *[(elementwise.BY_NAME[n], (positive if n in POSITIVE else signed)(2, 3)) for n in UNARY],
@@ -62,6 +65,12 @@ CASES = [
     (Contract("mk", "kn", "mn"), signed(2, 3), signed(3, 2)),
     (Contract("kbmj", "jnbk", "nbm"), signed(2, 2, 1, 3), signed(3, 2, 2, 2)),
     (Contract("a", "b", "ba"), signed(2), signed(3)),
+    (Windows(*SLIDING), signed(1, 5, 4, 2)),
+    (Overlap(*SLIDING, (3, 5)), signed(1, 1, 3, 2, 2, 2)),
+    *[(kind(*SLIDING), signed(1, 5, 5, 2)) for kind in (WindowMax, WindowArgMax)],
+    (Convolve(*CONVOLUTION, "output"), signed(2, 3, 3, 2), signed(2, 2, 1, 4)),
+    (Convolve(*CONVOLUTION, "input"), signed(2, 2, 2, 2), signed(1, 2, 2, 2)),
+    (Convolve(*CONVOLUTION, "kernel"), signed(2, 3, 3, 2), signed(2, 2, 2, 4)),
     (Gather(), signed(3, 2, 2), ROWS, COLUMNS),
     (Gather(), signed(3, 2), np.array(1, "int32")),
     *[(Scatter(add), signed(3, 2, 2), signed(3, 2, 2), ROWS, COLUMNS) for add in (True, False)],

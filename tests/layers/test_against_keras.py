@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerasish
 from kerasish import GradientTape, layers, ops
+from tests.layers import spatial_cases
 from tests.support.checking import run_compiled
 
 ROWS, CUBE = (4, 3), (4, 2, 3)
@@ -74,6 +75,7 @@ CASES = [
     Case("Dot", {"axes": 1}, [ROWS, ROWS]),
     Case("Dot", {"axes": (2, 1), "normalize": True}, [CUBE, ROWS]),
     Case("Dot", {"axes": 2}, [CUBE, CUBE]),
+    *[Case(*row) for row in spatial_cases.ROWS],
 ]
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.layer)
 
@@ -164,11 +166,17 @@ def test_config_matches_and_makes_the_layer_again(case):
     assert json.loads(json.dumps(again.get_config())) == config
 
 
+def for_every_axis(default):
+    """Layers of all ranks share a constructor, in which 1 stands for `(1, 1)`."""
+    is_uniform = isinstance(default, tuple) and len(set(default)) == 1
+    return for_every_axis(default[0]) if is_uniform else default
+
+
 @pytest.mark.parametrize("name", sorted(set(layers.__all__) - {"KerasTensor", "serialize"}))
 def test_signatures_match(name):
     def parameters(thing):
         found = inspect.signature(thing.__init__ if isinstance(thing, type) else thing).parameters
-        return [(p.name, p.default, p.kind) for p in found.values()]
+        return [(p.name, for_every_axis(p.default), p.kind) for p in found.values()]
 
     ours, theirs = getattr(layers, name), getattr(keras.layers, name)
     if name not in ("Add", "Subtract", "Average", "Multiply", "Maximum", "Minimum", "Identity"):
