@@ -74,7 +74,8 @@ class Overlap(_Sliding):
     def compute(self, windows: np.ndarray) -> np.ndarray:
         out = np.zeros(self.infer(Tensor(windows).spec).dims, windows.dtype)
         for tap, seen in self.taps(self.places(self.space)):
-            out[seen] += windows[(..., *tap, slice(None))]
+            key: tuple[Any, ...] = (..., *tap, slice(None))
+            out[seen] += windows[key]
         return out
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, windows: Tensor) -> Tensor:
