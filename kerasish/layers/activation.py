@@ -9,6 +9,7 @@ from kerasish.layers.arguments import known_sizes, not_negative
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.inputs import mask_for
 from kerasish.layers.layer import Layer
+from kerasish.ops.attention import masked_softmax
 
 
 class Activation(Layer):
@@ -124,6 +125,4 @@ class Softmax(Layer):
             return ops.softmax(inputs, self.axis)
         # The inputs' own mask lacks the last axes; any other broadcasts as usual.
         kept = mask_for(inputs) if mask is inputs._keras_mask else convert(mask, "bool")
-        # A finite stand-in, since a row that is masked throughout must not become NaN.
-        lowest = -3e4 if inputs.dtype == "float16" else -1e30
-        return ops.where(kept, ops.softmax(ops.where(kept, inputs, lowest), self.axis), 0)
+        return masked_softmax(inputs, kept, self.axis, empty_is_zero=True)

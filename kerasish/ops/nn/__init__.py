@@ -1,6 +1,7 @@
 """The ops that are particular to neural networks."""
 
 from kerasish.ops.activations import *
+from kerasish.ops.attention import *
 from kerasish.ops.convolution import *
 from kerasish.ops.crossentropy import *
 from kerasish.ops.indexing import multi_hot, one_hot

@@ -1,6 +1,7 @@
 """The ops that NumPy has too."""
 
 from kerasish.ops.creation import *
+from kerasish.ops.einstein import *
 from kerasish.ops.elementwise import *
 from kerasish.ops.indexing import *
 from kerasish.ops.padding import *

@@ -1,0 +1,102 @@
+"""The layers at which masks begin: the table of vectors, and `Masking`."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasish import constraints, initializers, ops, regularizers
+from kerasish.core import Shape, Tensor
+from kerasish.core.dtypes import INT32
+from kerasish.core.errors import notify
+from kerasish.core.primitives.checks import check
+from kerasish.core.primitives.gather import Gather
+from kerasish.layers.arguments import positive_integer
+from kerasish.layers.layer import Layer
+from kerasish.ops.tensors import widened
+
+
+class Embedding(Layer):
+    """Replaces each index, from 0 to `input_dim - 1`, by its learnt vector of size `output_dim`.
+
+    Any other index raises, and so does a float that is not whole. With `mask_zero`, index 0 is
+    padding, which later layers, losses and metrics leave out. `weights` is the table to start from.
+    """
+
+    _not_in_config = (*Layer._not_in_config, "weights", "lora_rank", "lora_alpha")
+    quantization_config = None
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        weights: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: int | None = None,
+        quantization_config: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if lora_rank or lora_alpha or quantization_config:
+            raise NotImplementedError("LoRA and quantization are not supported.")
+        if kwargs.pop("input_length", None) is not None:
+            notify("`input_length` has no effect. Give the length in `Input((length,))` instead.")
+        super().__init__(**kwargs)
+        self.autocast = False  # A narrow float would round the indices.
+        self.input_dim = positive_integer("input_dim", input_dim)
+        self.output_dim = positive_integer("output_dim", output_dim)
+        self.embeddings_initializer = initializers.get(embeddings_initializer)
+        self.embeddings_regularizer = regularizers.get(embeddings_regularizer)
+        self.embeddings_constraint = constraints.get(embeddings_constraint)
+        self.mask_zero = self.supports_masking = mask_zero
+        if weights is not None:
+            self.build()
+            is_listed = isinstance(weights, (list, tuple)) and len(weights) == 1
+            self.set_weights(weights if is_listed and ops.ndim(weights[0]) == 2 else [weights])
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        self.embeddings = self.add_weight(
+            name="embeddings",
+            shape=(self.input_dim, self.output_dim),
+            initializer=self.embeddings_initializer,
+            regularizer=self.embeddings_regularizer,
+            constraint=self.embeddings_constraint,
+        )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        indices = widened(ops.convert_to_tensor(inputs))
+        if indices.dtype.kind == "f":
+            problem = "Embedding index {value} is not a whole number"
+            fix = "Pass token numbers, unscaled. For other numbers, use a Dense layer."
+            indices = check(indices, ops.floor(indices) == indices, problem, fix)
+        problem = "Embedding index {value} is out of range: `input_dim={0}` allows 0 to {1}"
+        fix = "Number the tokens from 0, pad with 0, and set `input_dim` above the largest index."
+        valid = (indices >= 0) & (indices < self.input_dim)
+        indices = check(indices, valid, problem, fix, (self.input_dim, self.input_dim - 1))
+        return Gather()(self.embeddings.read(), ops.cast(indices, INT32))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return ops.not_equal(inputs, 0) if self.mask_zero else None
+
+    def _own_config(self, names: list[str]) -> dict[str, Any]:
+        config = super()._own_config(names)
+        config.pop("autocast", None)
+        return config
+
+
+class Masking(Layer):
+    """Masks each step whose features all equal `mask_value`, which may be NaN, and sets it to 0."""
+
+    def __init__(self, mask_value: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mask_value = mask_value
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.where(ops.expand_dims(self.compute_mask(inputs), -1), inputs, 0)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        value = self.mask_value
+        is_nan = not ops.is_tensor(value) and np.isnan(value).all()
+        return ops.any(~ops.isnan(inputs) if is_nan else ops.not_equal(inputs, value), -1)

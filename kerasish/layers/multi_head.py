@@ -1,0 +1,290 @@
+"""Attention with several heads, each on its own learnt projections."""
+
+import string
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from kerasish import constraints, initializers, ops, regularizers
+from kerasish.core import Shape, Tensor, convert
+from kerasish.core.arithmetic import as_dims
+from kerasish.core.shapes import can_match, normalize_axis
+from kerasish.layers.arguments import known_sizes, positive_integer
+from kerasish.layers.einsum_dense import EinsumDense
+from kerasish.layers.input_spec import InputSpec
+from kerasish.layers.layer import Layer
+from kerasish.layers.regularization import Dropout
+from kerasish.ops.attention import (
+    attend,
+    band_mask,
+    joint_mask,
+    masked_softmax,
+    refuse_flash_attention,
+)
+
+# The arguments that are handed on to each projection, with the family that resolves them.
+_DENSE_OPTIONS: dict[str, Any] = {
+    "kernel_initializer": initializers,
+    "bias_initializer": initializers,
+    "kernel_regularizer": regularizers,
+    "bias_regularizer": regularizers,
+    "activity_regularizer": regularizers,
+    "kernel_constraint": constraints,
+    "bias_constraint": constraints,
+}
+
+
+class _ProjectedAttention(Layer):
+    """Projects queries, keys and values to heads, attends, and projects the heads back."""
+
+    supports_masking = True
+    _not_in_config = (*Layer._not_in_config, "flash_attention")
+    _axes: tuple[int, ...] = (1,)
+    _gate_dense: EinsumDense | None = None
+
+    def _configure(self, arguments: dict[str, Any]) -> None:
+        """Keeps the arguments that both constructors take, from their `locals()`."""
+        refuse_flash_attention(arguments["flash_attention"])
+        self.dropout, window = arguments["dropout"], arguments["sliding_window"]
+        if not 0 <= self.dropout <= 1:
+            raise ValueError(f"Received dropout={self.dropout}, but expected a share from 0 to 1.")
+        self.sliding_window = None if window is None else positive_integer("sliding_window", window)
+        self.use_bias, self.use_gate = arguments["use_bias"], arguments["use_gate"]
+        self.seed = arguments["seed"]
+        for name, family in _DENSE_OPTIONS.items():
+            setattr(self, name, family.get(arguments[name]))
+
+    def _dense(
+        self, name: str, shape: Shape, summed: int, sizes: Sequence[int], activation: Any = None
+    ) -> EinsumDense:
+        """A built projection from the last `summed` axes of `shape` to axes of `sizes`."""
+        letters = string.ascii_lowercase[: len(shape) + len(sizes)]
+        kept, old, new = (
+            letters[: len(shape) - summed],
+            letters[: len(shape)],
+            letters[len(shape) :],
+        )
+        dense = EinsumDense(
+            f"{old},{old[-summed:]}{new}->{kept}{new}",
+            (*[None] * (len(kept) - 1), *sizes),
+            activation,
+            new if self.use_bias else None,
+            name=name,
+            dtype=self.dtype,
+            trainable=self.trainable,
+            **{option: getattr(self, option) for option in _DENSE_OPTIONS},
+        )
+        dense.supports_masking = True
+        dense.build(shape)
+        return dense
+
+    def _build_projections(
+        self,
+        shapes: tuple[Shape, Shape, Shape | None],
+        heads: tuple[int, int],
+        features: tuple[int, int],
+        output_shape: Sequence[int] | None = None,
+    ) -> None:
+        """`heads` is for queries and for keys, and `features` for keys and for values."""
+        query, value, key = shapes[0], shapes[1], shapes[2] or shapes[1]
+        if not len(query) == len(value) == len(key) >= 3:
+            raise ValueError(
+                f"Layer {self.name!r} received a query, value and key of shapes {query}, {value} "
+                f"and {key}. Expected (batch, steps, features) for each, or more axes in all."
+            )
+        mixed = heads[0], features[1]
+        self._query_dense = self._dense("query", query, 1, (heads[0], features[0]))
+        self._key_dense = self._dense("key", key, 1, (heads[1], features[0]))
+        if self.use_gate:
+            self._gate_dense = self._dense("gate", query, 1, mixed, "sigmoid")
+        self._value_dense = self._dense("value", value, 1, (heads[1], features[1]))
+        self._dropout_layer = Dropout(self.dropout, seed=self.seed, dtype=self.dtype)
+        sizes = output_shape or known_sizes(self, query, [-1])
+        self._output_dense = self._dense("attention_output", (*query[:-1], *mixed), 2, sizes)
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        query_mask: Any = None,
+        value_mask: Any = None,
+        key_mask: Any = None,
+        attention_mask: Any = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        """What each query gathers from `value`, by its likeness to `key` (by default `value`).
+
+        `attention_mask` is `(batch, queries, keys)`, with the heads after the batch if they
+        differ. The scores are `(batch, heads, queries, keys)`, before dropout.
+
+        As in Keras, a query that may see no key gets the mean of the values; but it gets none of
+        them if the layer has dropout, returns its scores, or has inputs of more than three axes.
+        """
+        queries, values = self._query_dense(query), self._value_dense(value)
+        keys = self._key_dense(value if key is None else key)
+        if not all(map(can_match, keys.dims[:-2], values.dims)):
+            raise ValueError(
+                f"Received keys for steps of shape {keys.shape[:-2]}, but values for "
+                f"{values.shape[:-2]}. Each value needs a key; the order is `query, value, key`."
+            )
+        rank, count = queries.ndim - 2, len(self._axes)
+        masks = [
+            self._step_mask(query_mask, rank, is_query=True),
+            self._step_mask(value_mask, rank, is_query=False),
+            self._step_mask(key_mask, rank, is_query=False),
+            self._band(queries, keys, use_causal_mask),
+        ]
+        if attention_mask is not None:
+            mask = convert(attention_mask)
+            batch, pairs = mask.dims[: -2 * count], mask.dims[-2 * count :]
+            masks.append(ops.reshape(mask, batch + (1,) * (rank + count + 1 - mask.ndim) + pairs))
+        empty_is_zero = self.dropout > 0 or return_attention_scores or rank > 2
+        weights = None
+
+        def weigh(scores: Tensor) -> Tensor:
+            nonlocal weights
+            kept = joint_mask(scores, masks)
+            weights = masked_softmax(scores, kept, tuple(range(-count, 0)), empty_is_zero)
+            return self._dropout_layer(weights, training=training) if self.dropout else weights
+
+        mixed = attend(queries, keys, values, weigh, self._axes)
+        if self._gate_dense is not None:
+            mixed = mixed * self._gate_dense(query)
+        out = self._output_dense(mixed)
+        return (out, weights) if return_attention_scores else out
+
+    def _step_mask(self, mask: Any, rank: int, is_query: bool) -> Tensor | None:
+        """A mask over the `rank` axes before the features, laid out like the scores."""
+        if mask is None:
+            return None
+        mask = convert(mask)
+        mask = ops.reshape(mask, mask.dims + (1,) * (rank - mask.ndim))
+        batch = [axis for axis in range(rank) if axis not in self._axes]
+        steps, ones = [mask.dims[axis] for axis in self._axes], [1] * len(self._axes)
+        dims = [
+            *[mask.dims[axis] for axis in batch],
+            1,
+            *(steps + ones if is_query else ones + steps),
+        ]
+        return ops.reshape(ops.transpose(mask, [*batch, *self._axes]), dims)
+
+    def _band(self, queries: Tensor, keys: Tensor, causal: bool) -> Tensor | None:
+        axis, *others = self._axes
+        if others and (causal or self.sliding_window):
+            raise ValueError(
+                f"A causal mask or a sliding window needs one axis of steps, but attention is over "
+                f"axes {self._axes}. Name one in `attention_axes`, or pass an `attention_mask`."
+            )
+        return band_mask(queries.dims[axis], keys.dims[axis], causal, self.sliding_window)
+
+
+class MultiHeadAttention(_ProjectedAttention):
+    """Scaled dot-product attention in `num_heads` heads, of `key_dim` and `value_dim` features.
+
+    The result is shaped like the query, or ends in `output_shape`. Attention runs along
+    `attention_axes`: by default, all but the batch and the features. With `sliding_window`, a
+    query sees only the keys that are less than that many steps away. `use_gate` multiplies the
+    heads' results by a sigmoid projection of the query. `dropout` applies to the scores.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        output_shape: Any = None,
+        attention_axes: Any = None,
+        sliding_window: int | None = None,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        use_gate: bool = False,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._configure(locals())
+        self.num_heads = positive_integer("num_heads", num_heads)
+        self.key_dim = positive_integer("key_dim", key_dim)
+        self.value_dim = positive_integer("value_dim", value_dim or key_dim)
+        self.output_shape = None if output_shape is None else as_dims(output_shape)
+        self.attention_axes = None if attention_axes is None else as_dims(attention_axes)
+
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        shapes, rank = (query_shape, value_shape, key_shape), len(query_shape)
+        heads, features = (self.num_heads, self.num_heads), (self.key_dim, self.value_dim)
+        self._build_projections(shapes, heads, features, self.output_shape)
+        given = range(1, rank - 1) if self.attention_axes is None else self.attention_axes
+        axes = tuple(normalize_axis(axis, rank) for axis in given)
+        if rank - 1 in axes or not 0 < len(axes) == len(set(axes)):
+            raise ValueError(
+                f"Received attention_axes={given} for a query of shape {tuple(query_shape)}. "
+                "Expected different axes, and not the last one, which holds the features."
+            )
+        self.attention_axes = self._axes = axes
+
+    query_dense = property(attrgetter("_query_dense"), doc="The projection of the queries.")
+    key_dense = property(attrgetter("_key_dense"), doc="The projection of the keys.")
+    value_dense = property(attrgetter("_value_dense"), doc="The projection of the values.")
+    output_dense = property(
+        attrgetter("_output_dense"), doc="The projection of the heads' results."
+    )
+
+    def _regularize(self, outputs: Any) -> None:
+        """Nothing, since the last projection has added the loss on the outputs."""
+
+
+class GroupedQueryAttention(_ProjectedAttention):
+    """`MultiHeadAttention` in which each head of keys and values serves several heads of queries.
+
+    All heads have `head_dim` features. Inputs have the shape `(batch, steps, features)`.
+    """
+
+    def __init__(
+        self,
+        head_dim: int,
+        num_query_heads: int,
+        num_key_value_heads: int,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        sliding_window: int | None = None,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        use_gate: bool = False,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._configure(locals())
+        self.head_dim = positive_integer("head_dim", head_dim)
+        self.num_query_heads = positive_integer("num_query_heads", num_query_heads)
+        self.num_key_value_heads = positive_integer("num_key_value_heads", num_key_value_heads)
+        if num_query_heads % num_key_value_heads:
+            raise ValueError(
+                f"Received {num_query_heads=}, but expected a multiple of {num_key_value_heads=}."
+            )
+        self.input_spec = InputSpec(ndim=3)
+
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        heads = self.num_query_heads, self.num_key_value_heads
+        features = self.head_dim, self.head_dim
+        self._build_projections((query_shape, value_shape, key_shape), heads, features)
+
+
+GroupQueryAttention = GroupedQueryAttention
