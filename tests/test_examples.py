@@ -25,6 +25,16 @@ def test_quickstart(tmp_path):
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_transformer(tmp_path):
+    assert accuracy_of("transformer.py", tmp_path) > 0.95
+    assert (tmp_path / "transformer_curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_recurrent(tmp_path):
+    assert accuracy_of("recurrent.py", tmp_path) > 0.9
+    assert (tmp_path / "recurrent.png").read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize("script", ["fashion_mnist.py", "convnet.py"])
 def test_fashion_mnist_on_made_up_files(script, tmp_path):
     rng = np.random.default_rng(0)

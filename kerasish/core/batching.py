@@ -9,7 +9,7 @@ from kerasish.core.graph import Graph, Node, depending_on
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.checks import Check
 from kerasish.core.primitives.contraction import Contract
-from kerasish.core.primitives.convolution import Convolve
+from kerasish.core.primitives.convolution import Convolve, WindowMax, Windows
 from kerasish.core.primitives.elementwise import Cast, Elementwise
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.reductions import ArgExtreme, ArgSort, CumulativeSum, Reduce, Softmax
@@ -27,7 +27,7 @@ from kerasish.core.tensor import Tensor
 
 _WITH_RULES = (
     *(Elementwise, Cast, Check, Reshape, Broadcast, Transpose, Slice, Pad, Concatenate),
-    *(Reduce, Softmax, CumulativeSum, ArgSort, ArgExtreme, Contract, Gather),
+    *(Reduce, Softmax, CumulativeSum, ArgSort, ArgExtreme, Contract, Gather, Windows, WindowMax),
 )
 
 
@@ -77,7 +77,7 @@ def batched(rule: Primitive, operands: Sequence[Tensor], flags: Sequence[bool]) 
         case Contract(lhs, rhs, out):
             new = new_letter(rule)
             return Contract(new * flags[0] + lhs, new * flags[1] + rhs, new + out)(*operands)
-        case Convolve():
+        case Convolve() | Windows() | WindowMax():
             y = rule(*[folded(x) if flag else x for x, flag in zip(operands, flags, strict=True)])
             return arithmetic.reshape(y, (*operands[flags.index(True)].dims[:2], *y.dims[1:]))
         case Gather():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kerasish.core.context import context
 from kerasish.core.graph import Argument, Graph, Node
 from kerasish.core.shapes import Spec
-from kerasish.core.tensor import Tensor
+from kerasish.core.tensor import Operand, Tensor
 from kerasish.core.tracing import Trace, placeholder
 from kerasish.core.variable import Variable
 
@@ -73,7 +73,8 @@ def close(*bodies: Body) -> Closed:
     tensors = list(dict.fromkeys(tensor for body in bodies for tensor in body.captured))
     graphs = []
     for body in bodies:
-        own, known = body.recorded, {**body.state, **body.captured}
+        own = body.recorded
+        known: dict[Operand, Node] = dict([*body.state.items(), *body.captured.items()])
         first, last = (
             [known.get(x) or Node(Argument(x.spec)) for x in group]
             for group in (written, [*read, *tensors])

@@ -109,6 +109,12 @@ if TYPE_CHECKING:
         MaxPooling2D,
         MaxPooling3D,
     )
+    from kerasish.layers.recurrent.conv_lstm import ConvLSTM1D, ConvLSTM2D, ConvLSTM3D
+    from kerasish.layers.recurrent.gru import GRU, GRUCell
+    from kerasish.layers.recurrent.lstm import LSTM, LSTMCell
+    from kerasish.layers.recurrent.rnn import RNN, StackedRNNCells
+    from kerasish.layers.recurrent.simple import SimpleRNN, SimpleRNNCell
+    from kerasish.layers.recurrent.wrappers import Bidirectional, TimeDistributed
     from kerasish.layers.regularization import ActivityRegularization, Dropout
     from kerasish.layers.reshaping import Flatten, Permute, RepeatVector, Reshape
     from kerasish.layers.resizing import (

@@ -24,6 +24,10 @@ __all__ = ["cond", "fori_loop", "map", "scan", "switch", "vectorized_map", "whil
 _LONGEST_UNROLLED = 64
 
 
+def _is_eager() -> bool:
+    return context.trace is None or context.trace.is_eager
+
+
 def _tensors(structure: Any) -> list[Tensor]:
     """The leaves as tensors, but for those that are `None`."""
     return [convert(leaf) for leaf in tree.flatten(structure) if leaf is not None]
@@ -154,14 +158,16 @@ def scan(
     try:
         body, starts, y = _loop_body(f, init, xs)
         closed = close(body)
-        loop = Scan(
-            *closed.graphs, size, len(closed.written) + len(starts), len(sequences), bool(reverse)
-        )
-        if context.tapes and any(isinstance(inner, While) for inner in loop.inner()):
+        carries = len(closed.written) + len(starts)
+        loop = Scan(closed.graphs[0], size, carries, len(sequences), bool(reverse))
+        if (
+            context.tapes
+            and _is_eager()
+            and any(isinstance(inner, While) for inner in loop.inner())
+        ):
             raise While.no_gradient()
     except NotConcrete:
-        is_eager = context.trace is None or context.trace.is_eager
-        if not can_unroll or not (is_eager or size <= _LONGEST_UNROLLED):
+        if not can_unroll or not (_is_eager() or size <= _LONGEST_UNROLLED):
             raise
     else:
         results = closed.apply(loop, *starts, *sequences)
@@ -248,7 +254,7 @@ def _while(
     def holds(carry: Any) -> Tensor:
         return convert(_scalar(test(carry), "The condition"), BOOL)
 
-    if context.trace is None or context.trace.is_eager:
+    if _is_eager():
         # Only a Functional model has symbolic tensors here.
         carry, count = _packed(state, _tensors(state)), 0
         while limit is None or convert(limit).node or count < limit:

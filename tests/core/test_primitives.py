@@ -12,6 +12,7 @@ from kerasish.core.primitive import Primitive
 from kerasish.core.primitives import elementwise
 from kerasish.core.primitives.checks import Check
 from kerasish.core.primitives.contraction import Contract
+from kerasish.core.primitives.control import Control
 from kerasish.core.primitives.convolution import Convolve, Overlap, WindowArgMax, WindowMax, Windows
 from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, Cast, Elementwise
 from kerasish.core.primitives.gather import Gather, Scatter
@@ -91,7 +92,7 @@ def test_the_table_has_every_primitive_with_a_gradient():
         cls
         for cls in ours
         if (hasattr(cls, "gradient") or cls.backward is not Primitive.backward)
-        and not issubclass(cls, Elementwise)
+        and not issubclass(cls, (Elementwise, Control))  # Those with bodies have their own tests.
     } | {primitive for primitive in elementwise.BY_NAME.values() if primitive.partials}
     tested = {primitive for primitive, *_ in CASES}
     assert expected - tested - set(map(type, tested)) == set()

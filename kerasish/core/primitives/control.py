@@ -67,6 +67,9 @@ class Control(Primitive):
 
     run: ClassVar[Callable[..., list[np.ndarray]]]
 
+    def __post_init__(self) -> None:
+        vars(self)["has_effect"] = any(graph.effects for graph in self.graphs.values())
+
     @cached_property
     def results(self) -> tuple[Spec, ...]:
         raise NotImplementedError
@@ -76,10 +79,6 @@ class Control(Primitive):
         """The bodies, by the names of their fields."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, Graph)}
-
-    @cached_property
-    def has_effect(self) -> bool:
-        return any(graph.effects for graph in self.graphs.values())
 
     @cached_property
     def _fingerprint(self) -> tuple[Any, ...]:

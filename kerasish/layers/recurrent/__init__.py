@@ -1,0 +1,1 @@
+"""Recurrent layers: one loop, `RNN`, and the cells that it runs."""
