@@ -32,7 +32,7 @@ def test_transformer(tmp_path):
 
 def test_recurrent(tmp_path):
     assert accuracy_of("recurrent.py", tmp_path) > 0.9
-    assert (tmp_path / "recurrent.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "recurrent_curves.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("script", ["fashion_mnist.py", "convnet.py"])

@@ -66,6 +66,8 @@ def _spell_out(subscripts: str, shapes: Sequence[Dims]) -> tuple[list[str], str]
         raise ValueError(f"The equation {subscripts!r} has more axes than the 52 letters.")
     if not arrow:
         out = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
+    elif spare and "..." not in out:
+        raise ValueError(f'The equation {subscripts!r} leaves out axes. Add "..." to its result.')
     terms = [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, extras, strict=True)]
     out = out.replace("...", spare)
     if len(set(out)) < len(out) or not set(out) <= set("".join(terms)):
