@@ -1,6 +1,6 @@
 """Trains recurrent layers to read handwritten digits as sequences of pixel rows.
 
-Prints the test accuracy, and saves the learning curves to recurrent.png.
+Prints the test accuracy, and saves the learning curves to recurrent_curves.png.
 """
 
 import kerasish as keras
@@ -40,5 +40,5 @@ history = model.fit(x_train, y_train, epochs=20, validation_split=0.15)
 
 loss, accuracy = model.evaluate(x_test, y_test, verbose=0)
 print(f"Test accuracy: {accuracy:.3f}")
-history.plot().savefig("recurrent.png")
-print("Saved the curves to recurrent.png")
+history.plot().savefig("recurrent_curves.png")
+print("Saved the curves to recurrent_curves.png")
