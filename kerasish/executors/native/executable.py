@@ -10,7 +10,7 @@ import numpy as np
 from kerasish.core.context import recording_into
 from kerasish.core.dtypes import INT64
 from kerasish.core.errors import InvalidValue
-from kerasish.core.graph import Argument, Graph, Node
+from kerasish.core.graph import Argument, Graph, Node, evaluate
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.shapes import Spec
 from kerasish.core.variable import Variable
@@ -18,7 +18,6 @@ from kerasish.executors.base import Executable
 from kerasish.executors.native.plan import Plan, make_plan
 from kerasish.executors.native.runner import Runner
 from kerasish.executors.native.target import Target, host
-from kerasish.executors.reference import evaluate
 
 # How long the driver keeps going before Python may draw progress or see Ctrl-C.
 _SECONDS_PER_CALL = 0.05
