@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,8 +21,8 @@ class Context(threading.local):
     def __init__(self) -> None:
         self.trace: Trace | None = None
         self.tapes: tuple[GradientTape, ...] = ()
-        # Objects that made their state during the current compilation; see `initializing`.
-        self.initialized: list[object] | None = None
+        # While a function is being compiled: what `jit` does around each `initializing` block.
+        self.around_set_up: Callable[[], AbstractContextManager[None]] | None = None
         # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
         # cost more than the op, but running in a prepared context is nearly free.
         silenced = contextvars.Context()
@@ -50,7 +50,5 @@ def initializing(owner: object) -> Iterator[None]:
 
     Its effects outlive a trace that is under way, which then does not count them as side effects.
     """
-    if context.initialized is not None:
-        context.initialized.append(owner)
-    with recording_into(None):
+    with (context.around_set_up or nullcontext)(), recording_into(None):
         yield

@@ -3,18 +3,21 @@
 import dis
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, NoReturn
 
 from kerasish.core import Spec, Tensor, Variable
 from kerasish.core.context import context
 from kerasish.core.errors import NotConcrete
-from kerasish.core.graph import Graph
+from kerasish.core.graph import Constant, Graph
 from kerasish.core.tracing import trace
-from kerasish.jit.snapshot import Change, Snapshot, is_library
+from kerasish.jit.outside import forbidding_outside_calls
+from kerasish.jit.reach import is_library
+from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
 
-# One trace may build layers, and two more must then agree.
-_MOST_TRACES = 3
+# Each set-up costs a new snapshot. Beyond this many, one eager run is the cheaper way to build.
+_MOST_SET_UPS = 32
 
 
 class Traced(NamedTuple):
@@ -25,10 +28,11 @@ class Traced(NamedTuple):
     guard: Snapshot
 
 
-class Untraceable(Exception):
+class Untraceable(BaseException):
     """The function has to run eagerly. The message says why, and names the line.
 
-    If `may_pass`, the cause may be a one-off, such as a cache that the first call fills.
+    If `may_pass`, the cause may be a one-off, such as a cache that the first call fills. It is no
+    `Exception`, since it must get past the handlers in the user's code.
     """
 
     def __init__(self, reason: str, may_pass: bool = False) -> None:
@@ -39,58 +43,97 @@ class Untraceable(Exception):
 def trace_faithfully(
     root: Callable[..., Any], flat: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]
 ) -> Traced:
-    """Traces `flat`, which calls `root`. If that fails, it leaves no state behind."""
-    guard, previous = Snapshot(root), None
-    for _ in range(_MOST_TRACES):
-        graph, variables = _trace_without_effects(flat, specs, guard)
-        if not guard.holds():  # Something was built.
-            guard = Snapshot(root)
-        # A clock or an unseeded generator leaves no mark, except that two traces differ.
-        outcome = guard.functions and (graph.fingerprint(), list(map(id, variables)))
-        if not guard.functions or (previous and outcome == previous[0]):
-            return Traced(graph, variables, guard)
-        previous = outcome, variables
-    place = _place(guard, {"random", "default_rng", "time", "next", "Variable"})
-    raise Untraceable(
-        f"it computes something else, or makes new weights, each time that it runs{place}. Draw "
-        "random numbers with `keras.random`, and make layers in `__init__` or `build`"
-    )
-
-
-def _trace_without_effects(
-    flat: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], guard: Snapshot
-) -> tuple[Graph, list[Variable]]:
-    initialized: list[object] = []
-    outer, context.initialized = context.initialized, initialized
-    try:
-        result = trace(flat, specs)
-    except Exception as error:
-        _undo(guard, initialized)
-        if not any(isinstance(cause, NotConcrete) for cause in _causes(error)):
-            raise
+    """Traces `flat`, which calls `root`. Only what it sets up, such as weights, stays behind."""
+    first = _Attempt(root, MOST_WATCHED).trace(flat, specs)
+    # Comparing data that the graph holds costs no more than the graph's own use of it.
+    constants = [node.spec.size for node in first.graph.nodes if type(node.primitive) is Constant]
+    most = max([MOST_WATCHED, *constants])
+    if not first.guard.reach.functions and most == MOST_WATCHED:
+        return first
+    # What no snapshot sees, such as a layer that is made in `call`, makes two traces differ.
+    second = _Attempt(root, most).trace(flat, specs)
+    if list(map(id, first.variables)) != list(map(id, second.variables)):
+        makers = {name for name in second.guard.reach.names if name[:1].isupper()}
         raise Untraceable(
-            f"it needs the values of a tensor in Python{_failing_line(error)}. Use `ops` "
-            "functions in place of NumPy, and `ops.where` in place of `if`"
-        ) from None
-    finally:
-        context.initialized = outer
-    if changes := _undo(guard, initialized):
-        name = changes[0].name
+            f"it makes new weights each time that it runs{_place(second.guard, makers)}. Make "
+            "layers and variables in `__init__` or `build`",
+            may_pass=True,
+        )
+    if first.graph.fingerprint() != second.graph.fingerprint():
         raise Untraceable(
-            f"it changes `{name}`{_place(guard, {name})}, which compiled code would do only once. "
+            f"it computes something else each time that it runs{_place(second.guard, {'random'})}. "
             "Keep what changes in a weight, and draw random numbers with `keras.random`",
             may_pass=True,
         )
-    return result
+    return second
 
 
-def _undo(guard: Snapshot, initialized: list[object]) -> list[Change]:
-    """Takes back what a trace changed, except for the set-up of the `initialized` objects."""
-    exempt = set(map(id, initialized))
-    changes = [change for change in guard.changes() if id(change.owner) not in exempt]
-    for change in changes:
-        change.undo()
-    return changes
+class _Attempt:
+    """One trace, which may change Python's state only in `initializing` blocks."""
+
+    def __init__(self, root: Callable[..., Any], most: int) -> None:
+        self._root, self._most = root, most
+        self._guard = Snapshot(root, most)
+        self._set_ups = 0
+
+    def trace(self, flat: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]) -> Traced:
+        outer, context.around_set_up = context.around_set_up, self._setting_up
+        try:
+            with forbidding_outside_calls(self._guard.reach, _refuse_call):
+                graph, variables = trace(flat, specs)
+            self._refuse_changes()
+        except BaseException as error:
+            for change in self._guard.changes():
+                change.undo()
+            if not any(isinstance(cause, NotConcrete) for cause in _causes(error)):
+                raise
+            raise Untraceable(
+                f"it needs the values of a tensor in Python{_failing_line(error)}. Use `ops` "
+                "functions in place of NumPy, and `ops.where` in place of `if`"
+            ) from None
+        finally:
+            context.around_set_up = outer
+        return Traced(graph, variables, self._guard)
+
+    def _refuse_changes(self) -> None:
+        if changes := self._guard.changes():
+            name = changes[0].name
+            raise Untraceable(
+                f"it changes `{name}`{_place(self._guard, {name})}, which compiled code would do "
+                "only once. Keep what changes in a weight, and draw random numbers with "
+                "`keras.random`",
+                may_pass=True,
+            )
+
+    @contextmanager
+    def _setting_up(self) -> Iterator[None]:
+        """Keeps what the block changes. It cannot be undone, so it must not build on an effect."""
+        self._refuse_changes()
+        self._set_ups += 1
+        if self._set_ups > _MOST_SET_UPS:
+            raise Untraceable(
+                "it makes new weights each time that it runs. Make layers in `__init__` or `build`",
+                may_pass=True,
+            )
+        context.around_set_up = None
+        try:
+            yield
+        finally:
+            context.around_set_up = self._setting_up
+            self._guard = Snapshot(self._root, self._most)
+
+
+def _line(code: CodeType, number: int | None) -> str:
+    return f" ({code.co_filename}, line {number})"
+
+
+def _refuse_call(name: str, frame: FrameType) -> NoReturn:
+    what = "seeds a random generator afresh" if name == "urandom" else f"calls `{name}`"
+    raise Untraceable(
+        f"it {what}{_line(frame.f_code, frame.f_lineno)}, which compiled code would do only once. "
+        "Pass such values in with the data, and draw random numbers with `keras.random`",
+        may_pass=True,
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -101,7 +144,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _failing_line(error: BaseException) -> str:
     lines = [
-        f" ({frame.f_code.co_filename}, line {line})"
+        _line(frame.f_code, line)
         for cause in _causes(error)
         for frame, line in traceback.walk_tb(cause.__traceback__)
         if not is_library(frame.f_globals.get("__name__"))
@@ -111,13 +154,14 @@ def _failing_line(error: BaseException) -> str:
 
 def _place(guard: Snapshot, names: set[str]) -> str:
     """The user's line that assigns to one of `names`, or else that mentions one."""
-    codes = [function.__code__ for function in guard.functions]
-    mentions = []
+    codes = [function.__code__ for function in guard.reach.functions]
+    mentions: list[tuple[bool, bool, int, str]] = []
     for code in codes:
         for instruction in dis.get_instructions(code):
             if isinstance(name := instruction.argval, CodeType):
                 codes.append(name)
             elif isinstance(name, str) and name in names and instruction.positions:
-                text = f" ({code.co_filename}, line {instruction.positions.lineno})"
-                mentions.append((not instruction.opname.startswith("STORE"), len(mentions), text))
+                is_read = not instruction.opname.startswith(("STORE_ATTR", "STORE_G", "STORE_DE"))
+                text = _line(code, instruction.positions.lineno)
+                mentions.append((code.co_name == "__init__", is_read, len(mentions), text))
     return min(mentions)[-1] if mentions else ""

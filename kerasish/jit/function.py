@@ -1,6 +1,8 @@
 """A Python function that runs as compiled code whenever that means the same."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,14 +10,19 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core import Spec, Tensor, convert
+from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
-from kerasish.core.errors import InvalidValue, notify
+from kerasish.core.errors import InvalidValue, NotConcrete, notify
 from kerasish.core.graph import Graph, ancestors
 from kerasish.core.tensor import Operand
 from kerasish.jit.choice import compile_graph
 from kerasish.jit.faithful import Traced, Untraceable, trace_faithfully
 
-_MOST_PROGRAMS = 256
+_MOST_SIGNATURES = 256
+_MOST_VARIANTS = 3
+_MOST_FAILURES = 2
+# More than a change in each epoch usually comes to.
+_SUSPICIOUS_TRACES = 256
 _VALUES = (Operand, np.ndarray)
 
 
@@ -80,24 +87,38 @@ def _signature(structure: Any, arrays: list[np.ndarray]) -> Hashable:
         return dict, *[(key, _signature(structure[key], arrays)) for key in tree.keys(structure)]
     if isinstance(structure, (list, tuple)):
         return type(structure), *[_signature(item, arrays) for item in structure]
-    return type(structure), structure
+    kind: type = type(structure)
+    return kind, structure
+
+
+@dataclass
+class _Variants:
+    """What is known of a function for one signature."""
+
+    # The latest to be used comes first. Several are kept, since users switch a flag to and fro.
+    programs: list[Program] = field(default_factory=list)
+    traces: int = 0
+    # A failure that may pass gets another try, once an eager run has had its effects.
+    failures: int = 0
+    awaits_eager_run: bool = False
 
 
 class Function:
     """Compiles `function` once for each signature, and again when something that it read changes.
 
     Arguments are nests. Their arrays and tensors are the compiled inputs, and any other leaf is
-    part of the signature. Code that cannot be traced runs eagerly, after one notice.
+    part of the signature. Code that cannot be traced runs eagerly, after one notice. Functions
+    that share the set `notices` do not repeat each other's.
     """
 
-    _unguarded = frozenset({"_programs", "_failures", "_has_notified"})
+    _unguarded = frozenset({"_variants", "_notices", "_lock"})
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], notices: set[str] | None = None) -> None:
         self.function = function
-        self._programs: dict[Hashable, Program] = {}
-        # For each signature that could not be traced, whether it gets another try.
-        self._failures: dict[Hashable, bool] = {}
-        self._has_notified = False
+        self._variants: dict[Hashable, _Variants] = {}
+        self._notices = set() if notices is None else notices
+        # Two threads that traced at once would take each other's set-up for side effects.
+        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.function,)
@@ -107,36 +128,63 @@ class Function:
 
         Only the shapes and dtypes of the arrays matter.
         """
-        return self._find(args, [])
+        arrays: list[np.ndarray] = []
+        return self._find(_signature(args, arrays), args, arrays)
 
     def __call__(self, *args: Any) -> Any:
         """The function's result, with NumPy arrays in place of tensors."""
         arrays: list[np.ndarray] = []
-        if program := self._find(args, arrays):
+        key = _signature(args, arrays)
+        if program := self._find(key, args, arrays):
             return program.pack(program.run(arrays))
         result = self.function(*_with_tensors(args, map(convert, arrays)))
+        if variants := self._variants.get(key):
+            variants.awaits_eager_run = False
         return tree.map_structure(lambda x: np.array(x) if isinstance(x, Operand) else x, result)
 
-    def _find(self, args: tuple[Any, ...], arrays: list[np.ndarray]) -> Program | None:
-        key = _signature(args, arrays)
-        program = self._programs.get(key)
-        if program and program.guard.holds():
+    def _find(self, key: Hashable, args: Any, arrays: list[np.ndarray]) -> Program | None:
+        if context.around_set_up:  # The outer trace would keep this run's result as a constant.
+            raise NotConcrete("`predict` and the like return values, which a trace does not have.")
+        variants = self._variants.get(key)
+        if variants and (programs := variants.programs) and programs[0].guard.holds():
+            return programs[0]
+        with self._lock:
+            if key not in self._variants and len(self._variants) == _MOST_SIGNATURES:
+                del self._variants[next(iter(self._variants))]
+            variants = self._variants.setdefault(key, _Variants())
+            program = next((each for each in variants.programs if each.guard.holds()), None)
+            if program := program or self._new_program(variants, args, arrays):
+                others = [each for each in variants.programs if each is not program]
+                variants.programs = [program, *others][:_MOST_VARIANTS]
             return program
-        if not self._failures.get(key, True):
+
+    def _new_program(self, variants: _Variants, args: Any, arrays: Any) -> Program | None:
+        if variants.awaits_eager_run or variants.failures >= _MOST_FAILURES:
             return None
         try:
             program = self._compile(args, [Spec(x.shape, FROM_NUMPY[x.dtype]) for x in arrays])
         except Untraceable as reason:
-            self._failures[key] = reason.may_pass and key not in self._failures
-            if not self._failures[key] and not self._has_notified:
-                self._has_notified = True
-                notify(f"The model runs eagerly, which is slower, because {reason}.")
-            return None
-        self._failures.pop(key, None)
-        self._programs[key] = program
-        if len(self._programs) > _MOST_PROGRAMS:
-            self._programs.pop(next(iter(self._programs)), None)
-        return program
+            variants.failures += 1 if reason.may_pass else _MOST_FAILURES
+            variants.awaits_eager_run = True
+            message = f"The model runs eagerly, which is slower, because {reason}."
+        else:
+            variants.failures, variants.traces = 0, variants.traces + 1
+            if variants.traces == _SUSPICIOUS_TRACES and (
+                changes := variants.programs[0].guard.changes()
+            ):
+                self._notify(
+                    "The model is compiled again and again, which is slow, because "
+                    f"`{changes[0].name}` keeps changing. Make it a Variable, and `assign` to it."
+                )
+            return program
+        if variants.failures >= _MOST_FAILURES:
+            self._notify(message)
+        return None
+
+    def _notify(self, message: str) -> None:
+        if message not in self._notices:
+            self._notices.add(message)
+            notify(message)
 
     def _compile(self, args: tuple[Any, ...], specs: list[Spec]) -> Program:
         results = []

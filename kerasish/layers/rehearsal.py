@@ -65,7 +65,12 @@ def by_tracing(function: Callable[..., Any], arguments: Any) -> Any:
 
     Raises TypeError if the function needs values, or sizes that are not known.
     """
-    results = _run(Trace(), lambda x: placeholder(x.spec), function, arguments)
+    try:
+        results = _run(Trace(), lambda x: placeholder(x.spec), function, arguments)
+    except ValueError as error:
+        if isinstance(error.__cause__, TypeError):  # NumPy wraps ours in `array[0] = tensor`.
+            raise error.__cause__ from None
+        raise
     nodes = [x.node for x in tree.flatten(results) if isinstance(x, Tensor) and x.node]
     if any(node.trace is None for node in ancestors(nodes)):
         raise ValueError(

@@ -99,6 +99,7 @@ class Steps:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._functions: dict[tuple[str, bool], jit.Function | Eager] = {}
+        self._notices: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Steps, (self._model,)  # Machine code is not copied.
@@ -108,7 +109,11 @@ class Steps:
         key = name, bool(model.run_eagerly or not model.jit_compile)
         if key not in self._functions:
             function = partial(_FUNCTIONS[name], model)
-            self._functions[key] = Eager(function) if key[1] else jit.Function(function)
+            if name == "predict":  # This halves the cost of its guard.
+                vars(function)["never_reads"] = {"optimizer", "_compiled_objective"}
+            self._functions[key] = (
+                Eager(function) if key[1] else jit.Function(function, self._notices)
+            )
         return self._functions[key]
 
     def build(self, mode: str, data: Any) -> None:
