@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +17,15 @@ from kerasish.core.tensor import Tensor
 Gradients = Sequence[Tensor | None]
 
 
+@cache
+def accelerator() -> Callable[[Primitive, list[np.ndarray]], list[np.ndarray]]:
+    """The core's one hook: `jit` runs a heavy primitive as a graph of one node, giving its results.
+
+    It is fetched by name, so that results never depend on what a program happens to import.
+    """
+    return importlib.import_module("kerasish.jit.eager").accelerate
+
+
 class Primitive:
     """An operation that executors know: its shape rule, NumPy rule and gradient.
 
@@ -24,8 +35,7 @@ class Primitive:
 
     # Effects run in program order, even when nothing reads their result.
     has_effect = False
-    # The hook through which `jit` runs heavy eager primitives as native kernels.
-    accelerator: ClassVar[Callable[[Primitive, list[np.ndarray]], np.ndarray] | None] = None
+    # Heavy primitives run as native kernels in eager code too; see `accelerator`.
     is_heavy = False
 
     infer: Callable[..., Spec]
@@ -67,8 +77,8 @@ class Primitive:
         return out
 
     def evaluate(self, arrays: list[np.ndarray], operands: Sequence[Tensor]) -> np.ndarray:
-        if self.is_heavy and Primitive.accelerator:
-            return Primitive.accelerator(self, arrays)
+        if self.is_heavy:
+            return accelerator()(self, arrays)[0]
         try:
             result = context.quietly(self.compute, *arrays)
         except ValueError:

@@ -1,4 +1,3 @@
 """Traces a Python function, guards the trace, and chooses an executor."""
 
-from kerasish.jit import eager
 from kerasish.jit.function import Function, Program

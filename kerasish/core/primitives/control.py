@@ -17,7 +17,7 @@ from kerasish.core.context import context
 from kerasish.core.dtypes import BOOL
 from kerasish.core.errors import NotConcrete
 from kerasish.core.graph import Graph, Node, evaluate, inline, substituted
-from kerasish.core.primitive import Gradients, Primitive
+from kerasish.core.primitive import Gradients, Primitive, accelerator
 from kerasish.core.shapes import Size, Spec, Symbolic, can_match, is_static, substitute
 from kerasish.core.tensor import Tensor
 
@@ -155,9 +155,6 @@ class Scan(Control):
     sequences: int
     reverse: bool = False
 
-    # The hook through which `jit` runs an eager scan as a native loop.
-    native: ClassVar[Callable[[Scan, list[np.ndarray]], list[np.ndarray]] | None] = None
-
     def split(self, items: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """The carries, sequences and captured values among the operands or the arguments."""
         every, end = list(items), self.carries + self.sequences
@@ -193,7 +190,7 @@ class Scan(Control):
 
     def apply_now(self, operands: Sequence[Tensor]) -> list[Tensor]:
         arrays = [x.concrete() for x in operands]
-        results = Scan.native(self, arrays) if Scan.native else self.run(*arrays)
+        results = accelerator()(self, arrays)
         return self._taped(operands, [Tensor(array) for array in results])
 
 

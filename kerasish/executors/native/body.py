@@ -6,14 +6,14 @@ Both emitters wrap their loops around a `Body`.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kerasish.core.dtypes import INT32, INT64, DType
 from kerasish.core.graph import Constant, Node
-from kerasish.core.primitives.elementwise import Elementwise
+from kerasish.core.primitives.elementwise import ADD, Elementwise
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.views import Iota
+from kerasish.core.shapes import Spec
 from kerasish.executors.native.builder import Value
 from kerasish.executors.native.grouping import Group, domain
 from kerasish.executors.native.indices import (
@@ -27,12 +27,23 @@ from kerasish.executors.native.indices import (
     reshaped,
     through_view,
     through_views,
+    through_windows,
+    weighted_sum,
     windowed,
 )
-from kerasish.executors.native.layouts import Buffer
-from kerasish.executors.native.lowering import Assert, Copy, Fold, Place, ScatterInto
+from kerasish.executors.native.layouts import Buffer, layout
+from kerasish.executors.native.nodes import (
+    Assert,
+    Copy,
+    Fold,
+    Join,
+    OverlapInto,
+    Place,
+    ScatterInto,
+)
 from kerasish.executors.native.operations import is_half, operate
 from kerasish.executors.native.scope import Scope
+from kerasish.executors.native.sums import column_side
 
 
 class Instruction(Atom):
@@ -103,74 +114,132 @@ class Store(NamedTuple):
     combine: Elementwise | None = None
 
 
-@dataclass
-class Storage:
-    """The buffer of each node that has one. A root that has none only lives in registers."""
+class Cut(NamedTuple):
+    """A group runs on one of `slices` equal slices of its `axis` at a time."""
 
-    buffers: Mapping[Node, Buffer]
+    axis: int
+    slices: int
 
-    def locate(self, node: Node, position: Position) -> tuple[Buffer, Index]:
-        """Where an element of `node`, or of a view of a buffer, lies."""
-        base, position = through_views(node, position)
-        return self.buffers[base], self.buffers[base].layout.offset(position)
+
+# A kernel's argument that is not an address, but the number of the slice that it runs on.
+SLICE_NUMBER = Buffer(layout(Spec((), INT64)))
+
+
+class _SliceNumber(Instruction):
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def emit(self, scope: Scope) -> Value:
+        return scope.k.argument(SLICE_NUMBER)
 
 
 class Body:
-    """The instructions, stores and folds of `group`, at the position `axes`."""
+    """The instructions, stores and folds of `group`, at the position `axes`.
 
-    def __init__(self, group: Group, storage: Storage) -> None:
-        self.group, self.storage = group, storage
-        self.axes = [Axis(size) for size in group.dims]
-        self.part = Axis(group.folded[1] if group.folded else 1)
+    A root that has no buffer only lives in registers. With a `cut`, the buffers' addresses are
+    those of the current slice.
+    """
+
+    def __init__(self, group: Group, buffers: Mapping[Node, Buffer], cut: Cut | None = None):
+        self.group, self.buffers = group, buffers
+        folded, parts = group.folded or ((), 1)
+        self.all_axes = [Axis(size) for size in group.dims]
+        self._position = [Index.of(axis) for axis in self.all_axes]
+        self._number = _SliceNumber(cut.slices if cut else 1)
         self.instructions: list[Instruction] = []
+        if cut:
+            axis = self.all_axes[cut.axis] = Axis(group.dims[cut.axis] // cut.slices)
+            indices = Index.of(axis), Index.of(self._add(self._number))
+            self._position[cut.axis] = weighted_sum(indices, (1, axis.size))
+            parts //= cut.slices if cut.axis in folded else 1
+        self.axes = [axis for axis in self.all_axes if axis.size > 1]
+        self.folded, self.part = {self.all_axes[axis] for axis in folded}, Axis(parts)
         self.stores: list[Store] = []
         self.folds: list[Store] = []
+        # Every index that the loops must give, and every element that they touch.
         self.indices: list[Index] = []
+        self.accesses: list[tuple[Buffer, Position]] = []
         # The contraction's result, which its emitter supplies, and what an assert tests.
-        self.product, self.assertion = Instruction(), None
+        self.product = Instruction()
         self.product.axes = frozenset(self.axes)
+        self.assertion: Instruction | None = None
         # Axes along which two elements may write to one place, and so must take turns.
         self.colliding: frozenset[Axis] = frozenset()
         self._known: dict[tuple[Node, Position], Instruction] = {}
         for root in group.roots:
-            self._add_root(root, self.position(domain(root)))
+            self._add_root(root, self._own_position(domain(root)))
         self.indices += [store.offset for store in self.stores + self.folds]
+        if group.contraction:
+            self._add_operands(group.contraction)
 
-    def position(self, dims: Sequence[int]) -> Position:
+    def _own_position(self, dims: Sequence[int]) -> Position:
         """The loops' position in a shape that differs from theirs only by ones."""
-        return reshaped(tuple(map(Index.of, self.axes)), self.group.dims, dims)
+        return reshaped(tuple(self._position), self.group.dims, dims)
+
+    def _locate(self, node: Node, position: Position) -> tuple[Buffer, Index]:
+        """Where an element of `node`, or of a view of a buffer, lies."""
+        base, position = through_views(node, position)
+        buffer = self.buffers[base]
+        self.accesses.append((buffer, position))
+        offset = buffer.layout.offset(position)
+        if self._number in offset.terms:
+            terms = {atom: w for atom, w in offset.terms.items() if atom is not self._number}
+            offset = Index(terms, offset.constant)
+        return buffer, offset
+
+    def _add_operands(self, node: Node) -> None:
+        """Sets the axes that a contraction sums, and its `left` and `right` operands."""
+        contract, found = node.primitive, column_side(node)
+        assert found
+        sizes = contract.sizes(*[x.spec for x in node.inputs])
+        self.summed = [Axis(sizes[letter]) for letter in contract.summed]
+        places = dict(zip(contract.out, self._own_position(node.spec.dims), strict=True))
+        places |= zip(contract.summed, map(Index.of, self.summed), strict=True)
+        operands = [
+            self._locate(x, tuple(places[letter] for letter in letters))
+            for x, letters in zip(node.inputs, (contract.lhs, contract.rhs), strict=True)
+        ]
+        self.left, self.right = operands[1 - found[1]], operands[found[1]]
+        self.columns = places[found[0]].axes
+
+    def _store(self, root: Node, where: Position, value: Instruction, combine: Any = None) -> None:
+        self.stores.append(Store(*self._locate(root, where), value, combine))
 
     def _add_root(self, root: Node, position: Position) -> None:
-        def locate(where: Position) -> tuple[Buffer, Index]:
-            buffer = self.storage.buffers[root]
-            return buffer, buffer.layout.offset(where)
-
         match root.primitive:
             case Fold(combine, axes):
                 kept = [ZERO if axis in axes else index for axis, index in enumerate(position)]
-                value = self._value(root.inputs[0], position)
-                self.folds.append(Store(*locate((Index.of(self.part), *kept)), value, combine))
-            case Place(starts, steps):
+                where = self._locate(root, (Index.of(self.part), *kept))
+                self.folds.append(Store(*where, self._value(root.inputs[0], position), combine))
+            case Join(axis):
+                starts, ones = [0] * len(position), [1] * len(position)
+                for part in root.inputs:
+                    self._store(root, windowed(position, starts, ones), self._value(part, position))
+                    starts[axis] += part.spec.dims[axis]
+            case Place(corner, steps):
                 value = self._value(root.inputs[1], position)
-                self.stores.append(Store(*locate(windowed(position, starts, steps)), value))
+                self._store(root, windowed(position, corner, steps), value)
             case ScatterInto(combine):
                 target, updates, *indices = root.inputs
-                where = self._indexed(target, indices, position)
-                self.colliding = frozenset(self.axes).difference(
-                    *[index.axes for index in where[len(indices) :]]
-                )
-                self.stores.append(Store(*locate(where), self._value(updates, position), combine))
+                split = len(position) - len(target.spec.dims) + len(indices)
+                self.colliding = frozenset().union(*[index.axes for index in position[:split]])
+                value = self._value(updates, position)
+                self._store(root, self._indexed(target, indices, position), value, combine)
+            case OverlapInto(windows):
+                self.colliding = frozenset().union(*[index.axes for index in position[1:-1]])
+                value = self._value(root.inputs[1], position)
+                self._store(root, through_windows(windows, position), value, ADD)
             case Assert():
                 self.assertion = self._value(root.inputs[0], position)
-            case _ if root in self.storage.buffers:
-                self.stores.append(Store(*locate(position), self._value(root, position)))
+            case _ if root in self.buffers:
+                self._store(root, position, self._value(root, position))
 
     def _add(self, instruction: Instruction) -> Instruction:
         self.instructions.append(instruction)
         return instruction
 
     def _load(self, node: Node, position: Position) -> Instruction:
-        buffer, offset = self.storage.locate(node, position)
+        buffer, offset = self._locate(node, position)
         self.indices.append(offset)
         return self._add(Load(buffer, offset))
 

@@ -34,6 +34,7 @@ def _suffix(dtype: DType, lanes: int) -> str:
 
 def _binary(on_floats: str, signed: str, unsigned: str = "", result: DType | None = None) -> Any:
     opcodes = {"f": on_floats, "i": signed, "u": unsigned or signed, "b": unsigned or signed}
+    opcodes["p"] = opcodes["u"]
 
     def forward(a: Any, b: Any) -> Value:
         k = a.k if type(a) is Value else b.k
@@ -337,6 +338,12 @@ class Kernel(Function):
         self.words.append(word)
         address = self.emit(place, POINTER, at_entry=True)
         return self.emit(f"load {_NAMES[dtype]}, {address}, !invariant.load !{{}}", dtype, 0, True)
+
+    def record(self, words: Sequence[int]) -> Value:
+        """A pointer to these integers, which are given when the kernel runs."""
+        address = self._arguments.at(len(self.words), INT64)
+        self.words += words
+        return address
 
     def shared_argument(self, word: Any, dtype: DType = INT64) -> Value:
         """Like `argument`, but equal words are one value, and so need one register."""

@@ -9,24 +9,27 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kerasish.core.dtypes import INT64, UINT8
-from kerasish.executors.native.body import Body
+from kerasish.executors.native.body import Body, Store
 from kerasish.executors.native.builder import POINTER, Kernel, Local, Value
 from kerasish.executors.native.indices import Axis, Index, Run, merge_axes
-from kerasish.executors.native.layouts import CONFLICTING_STRIDE, column_side
+from kerasish.executors.native.layouts import CONFLICTING_STRIDE, Buffer
 from kerasish.executors.native.loops import Emitted, cycles_per_vector, write
 from kerasish.executors.native.scope import Scope, lane_stride
 from kerasish.executors.native.target import SCRATCH_BYTES, Target
-from kerasish.executors.native.tiles import Tile, multiply_tile, transpose_square
+from kerasish.executors.native.tiles import Strides, Tile, multiply_tile, transpose_square
 
-TILE_ROWS = 6
 # A panel this deep, and a block of the left operand this large, stay in the second-level cache.
 _DEEPEST_PANEL = 1024
 _BLOCK_BYTES = 1 << 19
 # Copying a panel into scratch pays once it is read for this many rows.
 _ROWS_WORTH_PACKING = 64
+# Taller tiles need their rows' stride fixed, for lack of registers to hold a pointer a row.
+_MOST_POINTERS = 6
+_TALLEST_TILE = 16
+_DEEPEST_UNROLLED = 4
 
 
-def _balanced(extent: int, most: int, multiple: int) -> int:
+def _balanced(extent: int, most: int, multiple: int = 1) -> int:
     """A step of about `most` or less that cuts `extent` into nearly equal pieces."""
     pieces = math.ceil(extent / max(most, 1))
     return math.ceil(extent / pieces / multiple) * multiple
@@ -35,27 +38,17 @@ def _balanced(extent: int, most: int, multiple: int) -> int:
 class _Contraction:
     def __init__(self, body: Body, target: Target) -> None:
         self.body, self.target, self.k = body, target, Kernel()
-        node = body.group.contraction
-        assert node
-        contract, self.dtype = node.primitive, node.spec.dtype
-        sizes = contract.sizes(*[x.spec for x in node.inputs])
-        summed = [Axis(sizes[letter]) for letter in contract.summed]
-        places = dict(zip(contract.out, body.position(node.spec.dims), strict=True))
-        places |= zip(contract.summed, map(Index.of, summed), strict=True)
-        operands = [
-            body.storage.locate(x, tuple(places[letter] for letter in letters))
-            for x, letters in zip(node.inputs, (contract.lhs, contract.rhs), strict=True)
-        ]
-        letter, side = column_side(node)
-        self.left, self.right = operands[1 - side], operands[side]
+        self.left, self.right = body.left, body.right
+        self.dtype = self.left[0].layout.spec.dtype
         offsets = [self.left[1], self.right[1]]
         runs = merge_axes(body.axes, body.indices + offsets)
-        *self.sums, self.depth = merge_axes([axis for axis in summed if axis.size > 1], offsets)
+        *self.sums, self.depth = merge_axes([a for a in body.summed if a.size > 1], offsets)
         self.runs = [*runs, *self.sums, self.depth]
-        (self.columns,) = [r for r in runs if places[letter].axes <= {r.axis, *r.absorbed}]
+        (self.columns,) = [run for run in runs if body.columns <= {run.axis, *run.absorbed}]
         runs.remove(self.columns)
-        free = [run for run in runs if run.axis not in self.right[1].axes]
-        self.rows = max(reversed(free), key=lambda run: run.extent, default=Run(Axis(1), 1))
+        # Of the axes that only the left operand has, the innermost that fills a tile.
+        free = [run for run in reversed(runs) if run.axis not in self.right[1].axes]
+        self.rows = max(free, key=lambda r: min(r.extent, 8), default=Run(Axis(1), 1))
         self.stack = [run for run in runs if run is not self.rows]
         self._choose_steps()
 
@@ -64,36 +57,54 @@ class _Contraction:
         self.lanes = target.lanes(self.dtype)
         self.panel = target.panel_vectors * self.lanes
         self.panels = math.ceil(self.columns.extent / self.panel)
+        vectors = math.ceil(min(self.columns.extent, self.panel) / self.lanes)
+        tallest = min((target.registers - vectors - 1) // vectors, _TALLEST_TILE)
+        if self._stride(self.left, self.rows) * size % CONFLICTING_STRIDE == 0:
+            tallest = min(tallest, 8)
+        self.height = _balanced(rows, tallest)
         self.depth_step = _balanced(self.depth.extent, _DEEPEST_PANEL, self.lanes)
-        # Between slices of the depth, a whole block's totals wait in scratch.
-        self.resumes = bool(self.sums) or self.depth_step < self.depth.extent
-        most = _BLOCK_BYTES // (self.depth_step * size)
-        most = min(most, SCRATCH_BYTES // (4 * self.panel * size)) if self.resumes else most
+        most = min(
+            _BLOCK_BYTES // (self.depth_step * size), SCRATCH_BYTES // (4 * self.panel * size)
+        )
         others = self.panels * math.prod(run.extent for run in self.stack)
         if others < 4 * target.threads and others % target.threads:
             most = min(most, math.ceil(rows / target.threads))
-        self.row_step = _balanced(rows, most, TILE_ROWS)
+        self.row_step = _balanced(rows, most, self.height)
         self.blocks = math.ceil(rows / self.row_step)
         self.items = self.blocks * others
+        self.is_in_place = self._can_read_in_place()
+        # The tile itself can sum over a second axis, such as the rows of a convolution's window.
+        is_whole = self.depth_step >= self.depth.extent
+        self.layers = self.sums.pop() if self.sums and self.is_in_place and is_whole else None
+        # Between slices of the depth, a whole block's totals wait in scratch.
+        self.resumes = bool(self.sums) or not is_whole
+
+    @staticmethod
+    def _stride(operand: tuple[Buffer, Index], run: Run | None) -> int:
+        return operand[1].terms.get(run.axis, 0) if run else 0
 
     def _can_read_in_place(self) -> bool:
         """Whether the tile should read the right operand where it lies."""
         buffer, offset = self.right
-        if lane_stride(offset, self.columns.axis, self.lanes) != 1:
+        summed = {run.axis for run in (*self.sums, self.depth)}
+        if lane_stride(offset, self.columns.axis, self.panel) != 1:
             return False
-        if lane_stride(offset, self.depth.axis, 1) is None or not self._is_whole_across_panel():
+        if any(summed & atom.axes for atom in offset.terms if atom not in summed):
             return False
         if buffer.is_users and self.columns.extent % self.lanes:
             return False
-        stride, rows = offset.terms.get(self.depth.axis, 0), min(self.row_step, self.rows.extent)
+        stride, rows = self._stride(self.right, self.depth), min(self.row_step, self.rows.extent)
         conflicts = stride * self.dtype.size % CONFLICTING_STRIDE == 0
-        return stride <= self.panel or rows <= (TILE_ROWS if conflicts else _ROWS_WORTH_PACKING)
+        return stride <= self.panel or rows <= (self.height if conflicts else _ROWS_WORTH_PACKING)
 
-    def _is_whole_across_panel(self) -> bool:
-        offset, depth = self.right[1], self.depth.axis
-        return lane_stride(offset, self.columns.axis, self.panel) == 1 and not any(
-            depth in atom.axes for atom in offset.terms if atom is not depth
-        )
+    def _direct_store(self) -> Store | None:
+        """The store that the tile can make itself, if there is no other epilogue."""
+        store, *others = self.body.stores
+        is_plain = not others and store.value is self.body.product
+        if not is_plain or self.columns.extent % self.lanes:
+            return None
+        is_linear = all(isinstance(atom, Axis) for atom in store.offset.terms)
+        return store if is_linear and store.offset.terms.get(self.columns.axis) == 1 else None
 
     def _pack(self, scope: Scope, column: Value, end: Value, start: Value, stop: Value) -> None:
         """Copies the columns up to `end`, from depth `start` to `stop`, to the start of scratch."""
@@ -121,19 +132,21 @@ class _Contraction:
     def _tile_routine(self, is_last_panel: Value) -> Callable[[Value], Value]:
         """Chooses among the tiles for the ragged last panel and the ragged last rows."""
         k, rows, columns = self.k, self.rows.extent, self.columns.extent
-        is_adjacent = self.left[1].terms.get(self.rows.axis) == 1
+        stride = self._stride(self.left, self.rows)
+        depth = self.depth.extent if self.depth.extent <= _DEEPEST_UNROLLED else 0
 
         def routine(height: int, width: int) -> Value:
+            fixed = stride if stride == 1 or height > _MOST_POINTERS else 0
             vectors = math.ceil(width / self.lanes)
-            tile = Tile(self.dtype, height, vectors, self.lanes, self.panel, is_adjacent)
+            tile = Tile(self.dtype, height, vectors, self.lanes, fixed, depth, bool(self.layers))
             return k.argument(multiply_tile(tile), POINTER)
 
         widths = (columns - 1) % self.panel + 1, min(columns, self.panel)
         short, tall = (
             is_last_panel.select(*[routine(height, width) for width in widths])
-            for height in ((rows - 1) % TILE_ROWS + 1, min(rows, TILE_ROWS))
+            for height in ((rows - 1) % self.height + 1, self.height)
         )
-        return lambda height: (height < TILE_ROWS).select(short, tall)
+        return lambda is_short: is_short.select(short, tall)
 
     def _sum_loops(self, scope: Scope, runs: Sequence[Run], inner: Callable[[Scope], None]) -> None:
         if not runs:
@@ -151,27 +164,36 @@ class _Contraction:
         totals = k.scratch.at(SCRATCH_BYTES // 2, UINT8)
         slices = math.ceil(depth.extent / self.depth_step) * math.prod(r.extent for r in self.sums)
         slices_done = Local(k.constant(0))
-        left_strides = [k.argument(self.left[1].terms.get(run.axis, 0)) for run in (rows, depth)]
+        direct, tile_rows = self._direct_store(), k.argument(self.height)
+        strides = Strides(
+            *[self._stride(self.left, run) for run in (rows, depth)],
+            right=self._stride(self.right, depth) if self.is_in_place else self.panel,
+            out=self._stride(direct[:2], rows) if direct else self.panel,
+            layers=self.layers.extent if self.layers else 1,
+            left_layer=self._stride(self.left, self.layers),
+            right_layer=self._stride(self.right, self.layers),
+        )
 
         def slice_of_depth(operands: Scope, start: Any, stop: Value) -> None:
-            if self._can_read_in_place():
-                right = operands.inside({columns.axis: column, depth.axis: start})
-                strip = (
-                    right.address(*self.right),
-                    k.argument(self.right[1].terms.get(depth.axis, 0)),
+            right = k.scratch
+            if self.is_in_place:
+                right = operands.inside({columns.axis: column, depth.axis: start}).address(
+                    *self.right
                 )
             else:
                 self._pack(operands, column, right_edge, start, stop)
-                strip = k.scratch, k.constant(self.panel)
             resume = slices_done.value
             slices_done.value = resume + 1
-            with k.loop(top, bottom, TILE_ROWS) as row:
-                height = k.intrinsic("smin", bottom - row, TILE_ROWS)
-                left = operands.inside({rows.axis: row, depth.axis: start}).address(*self.left)
+            with k.loop(top, bottom, tile_rows) as row:
+                height = k.intrinsic("smin", bottom - row, tile_rows)
+                corner = operands.inside({rows.axis: row, columns.axis: column, depth.axis: start})
                 out = totals.at((row - top) * self.panel, dtype) if self.resumes else totals
-                k.call(choose(height), left, *left_strides, *strip, stop - start, out, resume)
-                with k.when(resume.equals(k.argument(slices - 1) if self.resumes else 0)):
-                    self._epilogue(scope, out, row, height, column, right_edge)
+                out = corner.address(direct.buffer, direct.offset) if direct else out
+                left, routine = corner.address(*self.left), choose(height < tile_rows)
+                k.call(routine, left, right, out, stop - start, resume, k.record(strides))
+                if not direct:
+                    with k.when(resume.equals(k.argument(slices - 1) if self.resumes else 0)):
+                        self._epilogue(scope, out, row, height, column, right_edge)
 
         def all_slices(operands: Scope) -> None:
             extent = k.argument(depth.extent)
@@ -208,7 +230,7 @@ class _Contraction:
             self._item(scope.inside(dict(zip(axes, stack, strict=True))), block, panel)
         outer = self.rows.extent * math.prod(run.extent for run in self.stack)
         vectors = outer * math.ceil(self.columns.extent / self.lanes)
-        depth = self.depth.extent * math.prod(run.extent for run in self.sums)
+        depth = math.prod(axis.size for axis in self.body.summed)
         return Emitted(k, self.items, vectors * (depth / 2 + cycles_per_vector(self.body)))
 
 

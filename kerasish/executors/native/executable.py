@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import starmap
 from typing import NoReturn
 
 import numpy as np
@@ -15,7 +17,9 @@ from kerasish.core.primitives.gather import Gather
 from kerasish.core.shapes import Spec
 from kerasish.core.variable import Variable
 from kerasish.executors.base import Executable
-from kerasish.executors.native.plan import Plan, make_plan
+from kerasish.executors.native.layouts import Layout
+from kerasish.executors.native.outline import outline
+from kerasish.executors.native.plan import make_plan
 from kerasish.executors.native.runner import Runner
 from kerasish.executors.native.target import Target, host
 
@@ -33,18 +37,18 @@ class NativeExecutable(Executable):
         super().__init__(graph)
         self.target = target or host()
         self._outputs = [(node.spec.dims, node.spec.dtype.numpy) for node in graph.outputs]
-        # Idle runners, for one run at a call and for many. More are made for concurrent callers.
-        self._single: list[Runner] = []
-        self._repeating: list[Runner] = []
+        self._arguments = [(node.spec.dims, node.spec.dtype.numpy) for node in graph.arguments]
+        self._writes = [node in graph.updates for node in graph.state]
 
     @cached_property
-    def plan(self) -> Plan:
-        return make_plan(self.graph, self.target)
+    def runner(self) -> Runner:
+        with recording_into(None):
+            return Runner(make_plan(outline(self.graph, self.target), self.target))
 
     @cached_property
-    def _forms(self) -> list[tuple[object, bool]]:
-        writes = [node in self.graph.updates for node in self.graph.state]
-        return list(zip(self.plan.forms, writes, strict=True))
+    def _forms(self) -> list[Layout]:
+        passed = self.runner.plan.passed
+        return [buffer.layout for buffer in passed[len(passed) - len(self._writes) :]]
 
     @cached_property
     def _gathering(self) -> "NativeExecutable":
@@ -67,26 +71,23 @@ class NativeExecutable(Executable):
         return NativeExecutable(graph, self.target)
 
     def _state(self, variables: Sequence[Variable]) -> list[np.ndarray]:
-        return [v.borrow(*form) for v, form in zip(variables, self._forms, strict=True)]  # type: ignore[arg-type]
-
-    def _take(self, idle: list[Runner]) -> Runner:
-        try:
-            return idle.pop()
-        except IndexError:
-            return Runner(self.plan, self.target)
+        if len(variables) != len(self._writes):
+            raise ValueError(f"Expected {len(self._writes)} variables, not {len(variables)}.")
+        return list(map(Variable.borrow, variables, self._forms, self._writes))
 
     def run(
         self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
     ) -> list[np.ndarray]:
-        arguments = [
-            _contiguous(x, n) for x, n in zip(arguments, self.graph.arguments, strict=True)
-        ]
-        outputs = [np.empty(*output) for output in self._outputs]
-        runner = self._take(self._single)
-        failure = runner((*arguments, *outputs, *self._state(variables)))
-        self._single.append(runner)
-        if failure:
-            self._explain(failure[1], arguments, variables)
+        arrays = []
+        # Kernels trust their arguments, so this is where a wrong one must stop.
+        for array, (dims, dtype) in zip(arguments, self._arguments, strict=True):
+            if array.shape != dims:
+                raise ValueError(f"The graph takes shape {dims}, but received {array.shape}.")
+            arrays.append(np.asarray(array, dtype, "C"))
+        outputs = list(starmap(np.empty, self._outputs))
+        arrays += outputs
+        if self.runner(arrays + self._state(variables) if self._writes else arrays):
+            self._explain(arguments, variables)
         return outputs
 
     def run_batches(
@@ -120,49 +121,39 @@ class NativeExecutable(Executable):
         stack: bool,
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Runs on each `batch` rows of `moving` in turn."""
-        runner, done, total = self._take(self._repeating), 0, len(moving[0]) // batch
-        strides = [batch * (x.nbytes // len(x)) for x in moving] + [0] * len(fixed)
-        strides += [n.spec.size * n.spec.dtype.size * stack for n in self.graph.outputs]
+        done, total = 0, len(moving[0]) // batch
+        steps = [batch * (x.nbytes // len(x)) for x in moving] + [0] * len(fixed)
+        steps += [n.spec.size * n.spec.dtype.size * stack for n in self.graph.outputs]
+        strides = np.array(steps + [0] * len(variables), np.int64)
         while done < total:
             runs = min(total - done, max(1, int(_SECONDS_PER_CALL / self._seconds_per_run)))
             outputs = [np.empty((runs,) * stack + dims, dtype) for dims, dtype in self._outputs]
             arguments = [x[done * batch :] for x in moving]
-            runner.repeat(runs, strides)
+            arrays = *arguments, *fixed, *outputs, *self._state(variables)
             start = time.perf_counter()
-            failure = runner((*arguments, *fixed, *outputs, *self._state(variables)))
-            if failure:
-                run, check = failure
+            if failure := self.runner(arrays, runs, strides):
+                run = failure - 1
                 yield run, [output[:run] if stack else output for output in outputs]
-                batches = [x[run * batch :][:batch] for x in arguments]
-                self._explain(check, [*batches, *fixed], variables)
+                self._explain([*[x[run * batch :][:batch] for x in arguments], *fixed], variables)
             self._seconds_per_run = max(time.perf_counter() - start, 1e-7) / runs
             done += runs
             yield runs, outputs
-        self._repeating.append(runner)
 
     @cached_property
     def _seconds_per_run(self) -> float:
         """An estimate, until the first call has been timed. It never affects a result."""
-        return sum(call.cycles + 100 for call in self.plan.calls) / _CYCLES_PER_SECOND + 1e-7
+        return self.runner.plan.cycles / _CYCLES_PER_SECOND + 1e-7
 
-    def _explain(
-        self, check: Node, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
-    ) -> NoReturn:
+    def _explain(self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]) -> NoReturn:
         """Raises a failed check's error. No variable has changed, so NumPy can find the culprit."""
-        graph = Graph(self.graph.arguments, (), self.graph.state, effects=(check,))
-        evaluate(graph, [*arguments, *[variable.concrete() for variable in variables]])
-        # The two executors rounded differently, and only this one's value failed.
-        rule = check.primitive
-        problem, fix = (text.format(*rule.sizes, value="?") for text in (rule.problem, rule.fix))
-        raise InvalidValue(problem, (), fix)
-
-
-def _contiguous(array: np.ndarray, node: Node) -> np.ndarray:
-    """Kernels trust their arguments, so this is where a wrong one must stop."""
-    dims, dtype = node.spec
-    if array.shape != dims:
-        raise ValueError(f"The graph takes shape {dims}, but received {array.shape}.")
-    return np.asarray(array, dtype.numpy, order="C")
+        checks = replace(self.graph, outputs=(), updates={})
+        evaluate(checks, [*arguments, *[variable.concrete() for variable in variables]])
+        raise InvalidValue(
+            "A computed index or label is out of range in compiled code, but not with NumPy's "
+            "rounding",
+            (),
+            "Clip or round the value before it is used as one.",
+        )
 
 
 def _check_table(table: np.ndarray, node: Node, low: int, high: int) -> None:

@@ -6,11 +6,23 @@ from dataclasses import dataclass, field
 
 from kerasish.core.graph import Argument, Constant, Graph, Node
 from kerasish.core.primitives.contraction import Contract
+from kerasish.core.primitives.convolution import Windows
 from kerasish.core.primitives.elementwise import Cast, Elementwise
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.views import Broadcast, Reshape
-from kerasish.executors.native.indices import VIEWS, squeezed, viewed
-from kerasish.executors.native.lowering import IN_PLACE, Assert, Blank, Copy, Fold, OnHost
+from kerasish.executors.native.indices import VIEWS, splits_of, squeezed, viewed
+from kerasish.executors.native.nodes import (
+    After,
+    Assert,
+    Blank,
+    Fold,
+    InPlace,
+    Join,
+    Native,
+    Nested,
+    OnHost,
+    Place,
+)
 from kerasish.executors.native.operations import cost
 
 # The cost, in simple instructions, up to which a value is computed again rather than stored:
@@ -21,8 +33,8 @@ _REPEATED = 2
 _DEEPEST = 48
 
 _BUFFERS = (Argument, Constant, Blank)
-_ALONE = (Assert, OnHost, *IN_PLACE)
-_ROOTS = (Contract, Fold, Copy, *_ALONE)
+_ALONE = (Assert, OnHost, Nested, InPlace)
+_ROOTS = (Contract, Native)
 
 
 @dataclass(eq=False)
@@ -41,20 +53,22 @@ class Group:
     # The axes of `dims` that its folds combine, and in how many parts.
     folded: tuple[tuple[int, ...], int] | None = None
     is_alone: bool = False
+    # The groups that it waits for, once they are merged and in order.
+    after: set["Group"] = field(default_factory=set)
 
 
 def domain(root: Node) -> tuple[int, ...]:
     """The shape that the loops for `root` run over."""
-    if isinstance(root.primitive, Fold):
+    if isinstance(root.primitive, (Fold, Join)):
         return root.inputs[0].spec.dims
-    return (root.inputs[1] if isinstance(root.primitive, IN_PLACE) else root).spec.dims
+    return (root.inputs[1] if isinstance(root.primitive, InPlace) else root).spec.dims
 
 
 def _from_memory(node: Node) -> int:
     """How many of a node's first operands it reads in its own order, and so needs in a buffer."""
-    if isinstance(node.primitive, (Contract, OnHost)):
+    if isinstance(node.primitive, (Contract, OnHost, Nested, After)):
         return len(node.inputs)
-    return int(isinstance(node.primitive, (Gather, *IN_PLACE)))
+    return int(isinstance(node.primitive, (Gather, InPlace)))
 
 
 def _own_cost(node: Node) -> int:
@@ -105,7 +119,8 @@ def group(graph: Graph) -> list[Group]:
         own = uses.pop(node, {})
         if node in stored or not _is_inlined(node, own, costs[node]):
             for reader, views in own:
-                reader.reads[node] = reader.reads.get(node, True) and not views
+                is_aligned = not views and not isinstance(node.primitive, InPlace)
+                reader.reads[node] = reader.reads.get(node, True) and is_aligned
             if isinstance(node.primitive, _BUFFERS):
                 continue
             groups.append(_new_group(node))
@@ -136,17 +151,22 @@ def _is_inlined(node: Node, uses: dict[_Use, tuple[float, int]], cost: float) ->
 def _access(node: Node, operand: Node) -> tuple[bool, float]:
     """Whether `node` reads `operand` at another position than its own, and the cost it allows."""
     dims = domain(node)
+    if isinstance(node.primitive, Windows):
+        return True, _REPEATED
     if isinstance(node.primitive, VIEWS) and not isinstance(node.primitive, (Reshape, Broadcast)):
         return True, math.inf
     if squeezed(dims) == squeezed(operand.spec.dims):
         return False, math.inf
-    # Computing through a reshape would turn the operand's own loads into gathers.
-    return True, 0 if isinstance(node.primitive, Reshape) else _REPEATED
+    if not isinstance(node.primitive, Reshape):
+        return True, _REPEATED
+    # Computing through merged axes would turn the operand's own loads into gathers.
+    return True, math.inf if splits_of(operand.spec.dims, dims) else 0
 
 
 def _new_group(root: Node) -> Group:
     dims, primitive = domain(root), root.primitive
-    result = Group([root], squeezed(dims), is_alone=isinstance(primitive, _ALONE))
+    is_alone = isinstance(primitive, _ALONE) and not isinstance(primitive, Place)
+    result = Group([root], squeezed(dims), is_alone=is_alone)
     if isinstance(primitive, Contract):
         result.contraction = root
     if isinstance(primitive, Fold):

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kerasish.core.graph import Node
+from kerasish.core.primitives.convolution import Windows
 from kerasish.core.primitives.views import Broadcast, Reshape, Slice, Transpose
 
-VIEWS = (Reshape, Transpose, Broadcast, Slice)
+VIEWS = (Reshape, Transpose, Broadcast, Slice, Windows)
 
 
 class Atom:
@@ -101,6 +102,21 @@ def squeezed(dims: Sequence[int]) -> tuple[int, ...]:
     return tuple([size for size in dims if size != 1])
 
 
+def splits_of(coarse: Sequence[int], fine: Sequence[int]) -> list[int] | None:
+    """How many axes of `fine` make each axis of `coarse`, if it only splits axes."""
+    counts, used = [], 0
+    for size in coarse:
+        start = used
+        while math.prod(fine[start:used]) < size and used < len(fine):
+            used += 1
+        if math.prod(fine[start:used]) != size:
+            return None
+        counts.append(used - start)
+    if counts:
+        counts[-1] += len(fine) - used
+    return counts
+
+
 def reshaped(position: Position, dims: Sequence[int], new_dims: Sequence[int]) -> Position:
     """Where the element at `position` of `dims` is, in a reshape to `new_dims`."""
     if squeezed(dims) == squeezed(new_dims):
@@ -127,6 +143,14 @@ def windowed(position: Position, starts: Sequence[int], steps: Sequence[int]) ->
     return tuple([weighted_sum([index], [step], start) for index, step, start in parts])
 
 
+def through_windows(windows: Windows, position: Position) -> Position:
+    """The element of an image that its windows have at `position`."""
+    rank = len(windows.window)
+    pairs = zip(position[1 : rank + 1], position[rank + 1 : -1], strict=True)
+    steps = zip(windows.strides, windows.dilations, strict=True)
+    return (position[0], *map(weighted_sum, pairs, steps), position[-1])
+
+
 def through_view(view: Node, position: Position) -> Position:
     """The element of its operand that a view has at `position`."""
     dims = view.inputs[0].spec.dims
@@ -137,6 +161,8 @@ def through_view(view: Node, position: Position) -> Position:
             return tuple([position[axes.index(axis)] for axis in range(len(axes))])
         case Slice(_, starts, steps):
             return windowed(position, starts, steps)
+        case Windows():
+            return through_windows(view.primitive, position)
     return broadcast_from(position, dims)
 
 

@@ -15,10 +15,11 @@ from kerasish.executors.native.indices import (
     Index,
     Position,
     row_major,
-    squeezed,
     viewed,
     weighted_sum,
 )
+from kerasish.executors.native.nodes import Copy, InPlace, Nested, OnHost
+from kerasish.executors.native.sums import column_side
 from kerasish.executors.native.target import CACHE_LINE, Target
 
 # Rows that lie a multiple of this many bytes apart compete for the same few sets of a cache.
@@ -99,44 +100,37 @@ class Buffer:
 
     layout: Layout
     is_users: bool = False
-
-
-def column_side(contraction: Node) -> tuple[str, int]:
-    """The letter that a contraction's vectors run along, and which operand has it."""
-    contract = contraction.primitive
-    letter = [
-        letter
-        for letter, size in zip(contract.out, contraction.spec.dims, strict=True)
-        if size > 1 and (letter in contract.lhs) != (letter in contract.rhs)
-    ][-1]
-    return letter, int(letter in contract.rhs)
+    constant: np.ndarray | None = None
 
 
 def choose_layouts(graph: Graph, groups: Sequence[Group], target: Target) -> dict[Node, Layout]:
     """The layouts that are not plain. Only state and buffers in the arena are free to have one."""
     pitches: dict[Node, int] = {}
+    panelled: dict[Node, int] = {}
     state, overwritten = set(graph.state), {new: old for old, new in graph.updates.items()}
-    must_be_plain = {*graph.arguments, *graph.outputs}
+    plain = {*graph.arguments, *graph.outputs}
     for node in graph.nodes:
         if isinstance(node.primitive, (Reshape, Slice)):
-            if squeezed(node.spec.dims) != squeezed(node.inputs[0].spec.dims):
-                must_be_plain.add(viewed(node))
+            if node.spec.dims[-1:] != node.inputs[0].spec.dims[-1:]:
+                plain.add(viewed(node))
+        elif isinstance(node.primitive, (InPlace, OnHost, Nested)):
+            plain.update([node, *node.inputs[: 1 if isinstance(node.primitive, InPlace) else None]])
+    stepped = set()
     for group in groups:
-        if not (node := group.contraction):
+        if not (node := group.contraction) or not (found := column_side(node)):
             continue
         panel = target.panel_vectors * target.lanes(node.spec.dtype)
-        _, side = column_side(node)
-        rows, columns = viewed(node.inputs[1 - side]), viewed(node.inputs[side])
+        rows, columns = viewed(node.inputs[1 - found[1]]), viewed(node.inputs[found[1]])
+        stepped.add(rows)
         written = [overwritten[root] for root in group.roots if root in overwritten]
         for weight in columns, *written:
-            if weight in state and len(weight.spec.dims) > 1 and weight.spec.dims[-1] > panel:
-                pitches[weight] = panel
-        if rows in state:
-            must_be_plain.add(rows)  # The tile steps through this operand by fixed strides.
+            is_weight = weight in state or isinstance(weight.primitive, Copy)
+            if is_weight and len(weight.spec.dims) > 1 and weight.spec.dims[-1] > panel:
+                panelled[weight] = panel
         for operand in {rows, columns} - state:
             dims, size = operand.spec.dims, operand.spec.dtype.size
             if len(dims) > 1 and dims[-1] * size % CONFLICTING_STRIDE == 0:
                 pitches[operand] = dims[-1] + CACHE_LINE // size
-    # NumPy's rules and writes in place expect plain buffers.
-    must_be_plain.update(n for g in groups if g.is_alone for n in (*g.roots, *g.reads))
-    return {node: layout(node.spec, p) for node, p in pitches.items() if node not in must_be_plain}
+    # The tile steps through its left operand by fixed strides, which panels do not have.
+    pitches |= {node: panel for node, panel in panelled.items() if node not in stepped}
+    return {node: layout(node.spec, pitch) for node, pitch in pitches.items() if node not in plain}

@@ -50,14 +50,13 @@ class _Nest:
 
     def __init__(self, body: Body, target: Target) -> None:
         self.body, self.target, self.k = body, target, Kernel()
-        folded = {body.axes[axis] for axis in body.group.folded[0]} if body.folds else set()
-        self.kept = merge_axes([a for a in body.axes if a not in folded], body.indices)
-        self.folded = merge_axes([a for a in body.axes if a in folded], body.indices)
+        self.kept = merge_axes([a for a in body.axes if a not in body.folded], body.indices)
+        self.folded = merge_axes([a for a in body.axes if a in body.folded], body.indices)
         self.lanes = target.lanes(FLOAT32)
         self.vector = self._choose_vector_axis()
         self.block = self.lanes
         if self.folded and self.vector in self.kept and self.vector.extent > self.lanes:
-            is_cached = math.prod(body.group.dims) <= _CACHED_ELEMENTS
+            is_cached = math.prod(axis.size for axis in body.axes) <= _CACHED_ELEMENTS
             self.block *= 1 if is_cached else _BLOCK_VECTORS
         outer = [Run(body.part, body.part.size)] * (body.part.size > 1)
         self.outer = outer + sorted(self.kept, key=lambda run: run is self.vector)

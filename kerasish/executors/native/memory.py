@@ -20,7 +20,7 @@ def arrange(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
         for buffer in buffers:
             if buffer in offsets:
                 continue
-            size = _size(buffer)
+            size = whole_lines(buffer.layout.bytes)
             fitting = [hole for hole in holes if hole[1] - hole[0] >= size or hole[1] == top]
             # The tightest fit; failing that, the hole at the top, which can grow.
             hole = min(fitting, key=lambda h: (h[1] - h[0] < size, h[1] - h[0]), default=None)
@@ -31,7 +31,7 @@ def arrange(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
                 insort(holes, (start + size, stop))
             offsets[buffer], top = start, max(top, start + size)
         for buffer in dying[step]:
-            start, stop = offsets[buffer], offsets[buffer] + _size(buffer)
+            start, stop = offsets[buffer], offsets[buffer] + whole_lines(buffer.layout.bytes)
             for hole in [hole for hole in holes if hole[1] == start or hole[0] == stop]:
                 holes.remove(hole)
                 start, stop = min(start, hole[0]), max(stop, hole[1])
@@ -39,5 +39,6 @@ def arrange(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
     return offsets, top
 
 
-def _size(buffer: Buffer) -> int:
-    return max(1, -(-buffer.layout.bytes // CACHE_LINE)) * CACHE_LINE
+def whole_lines(size: int) -> int:
+    """`size` bytes, rounded up to at least one whole cache line."""
+    return max(1, -(-size // CACHE_LINE)) * CACHE_LINE

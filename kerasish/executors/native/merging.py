@@ -121,6 +121,8 @@ class _Dependencies:
                 pending += sorted(waiting, key=place, reverse=True)
             else:
                 done[pending.pop()] = None
+        for group in done:
+            group.after = self.before[group]
         return list(done)
 
 

@@ -1,90 +1,204 @@
-"""A plan is a graph as data: kernel calls in order, and where their buffers lie."""
+"""A plan is a graph as data: a tree of kernel calls, and where their buffers lie."""
 
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasish.core.graph import Constant, Graph, Node
-from kerasish.executors.native.body import Body, Storage
+from kerasish.core.context import context
+from kerasish.core.dtypes import BOOL
+from kerasish.core.graph import Node
+from kerasish.core.primitives.control import Cond, Scan
+from kerasish.core.shapes import Spec
+from kerasish.executors.native import driver
+from kerasish.executors.native.body import SLICE_NUMBER, Body, Cut
 from kerasish.executors.native.contraction import emit_contraction
-from kerasish.executors.native.grouping import Group, group
-from kerasish.executors.native.layouts import Buffer, Layout, choose_layouts, layout
+from kerasish.executors.native.grouping import Group
+from kerasish.executors.native.layouts import Buffer, layout
 from kerasish.executors.native.linker import Routine
 from kerasish.executors.native.loops import emit_loops
-from kerasish.executors.native.lowering import IN_PLACE, OnHost, lower
-from kerasish.executors.native.memory import arrange
-from kerasish.executors.native.merging import merge
-from kerasish.executors.native.target import Target
+from kerasish.executors.native.memory import arrange, whole_lines
+from kerasish.executors.native.nodes import After, Nested, OnHost
+from kerasish.executors.native.outline import Outline, operands_of
+from kerasish.executors.native.slicing import Region, find_regions, slice_scan
+from kerasish.executors.native.target import SCRATCH_BYTES, Target
 
 # Handing work to another thread costs about a thousand cycles, and moving its data costs more.
 _SMALLEST_CHUNK_CYCLES = 4000
 _CHUNKS_PER_THREAD = 4
+_CALL_CYCLES = 50
 
 
 class Call(NamedTuple):
-    """One step. With no `routine`, Python computes the group's root, from and to `words`."""
+    """One step: `routine` on `items` work items, which threads share in `chunks`.
 
-    group: Group
-    routine: Routine | None
+    `words` are its arguments: integers, buffers, routines, inner plans and Python functions.
+    Each thread needs `scratch` bytes for it.
+    """
+
+    group: Group | None
+    routine: Routine
     words: list[Any]
     items: int = 1
     chunks: int = 1
     cycles: float = 0
+    scratch: int = SCRATCH_BYTES
 
 
-@dataclass
+@dataclass(eq=False)
 class Plan:
-    """`passed` are the buffers of the arguments, outputs and state, which each run is given."""
+    """Calls in order. The first `moving` of the `passed` buffers move on with each item.
+
+    Other buffers are constants, or lie at `offsets` in the plan's frame.
+    """
 
     calls: list[Call]
     passed: list[Buffer]
-    constants: dict[Buffer, np.ndarray]
-    offsets: dict[Buffer, int]
-    arena_bytes: int
-    forms: list[Layout]
+    moving: int
+    target: Target
+
+    def __post_init__(self) -> None:
+        given = {*self.passed, SLICE_NUMBER}
+        steps = [[word for word in call.words if type(word) is Buffer] for call in self.calls]
+        inside = [[b for b in step if b not in given and b.constant is None] for step in steps]
+        offsets, size = arrange(inside)
+        start = whole_lines(8 * sum(len(call.words) for call in self.calls))
+        self.offsets = {buffer: start + offset for buffer, offset in offsets.items()}
+        self.frame_bytes = start + size
+        threads = self.target.threads
+        needs = [call.scratch * (threads if call.chunks > 1 else 1) for call in self.calls]
+        self.stack_bytes: int = self.frame_bytes + max(needs, default=SCRATCH_BYTES)
+        self.cycles: float = sum(call.cycles + _CALL_CYCLES for call in self.calls)
 
 
-def _assign_buffers(graph: Graph, groups: list[Group], target: Target) -> dict[Node, Buffer]:
-    layouts = choose_layouts(graph, groups, target)
-    buffers = {n: Buffer(layout(n.spec), is_users=True) for n in graph.arguments + graph.outputs}
-    needed = {node for each in groups for node in each.reads}.union(graph.state)
-    overwritten = {new: old for old, new in graph.updates.items()}
-    for node in (*graph.state, *graph.nodes):
-        if node in overwritten or isinstance(node.primitive, IN_PLACE):
-            buffers[node] = buffers[overwritten.get(node) or node.inputs[0]]
-        elif node in needed and node not in buffers:
-            buffers[node] = Buffer(layouts.get(node) or layout(node.spec))
-    return buffers
+class HostStep:
+    """Computes a node with NumPy, given the address of the addresses of its operands and result."""
+
+    def __init__(self, node: Node) -> None:
+        self._compute = node.primitive.primitive.compute
+        self._specs = [x.spec for x in (*node.inputs, node)]
+
+    def __call__(self, address: int) -> None:
+        addresses = (ctypes.c_int64 * len(self._specs)).from_address(address)
+        *operands, result = (
+            np.ndarray(
+                dims, t.numpy, (ctypes.c_char * (Spec(dims, t).size * t.size)).from_address(at)
+            )
+            for at, (dims, t) in zip(addresses, self._specs, strict=True)
+        )
+        result[...] = context.quietly(self._compute, *operands)
 
 
-def _call(each: Group, storage: Storage, target: Target) -> Call:
-    root = each.roots[0]
-    if isinstance(root.primitive, OnHost):
-        return Call(each, None, [storage.buffers[node] for node in (*root.inputs, root)])
-    emit = emit_contraction if each.contraction else emit_loops
-    kernel, items, cycles = emit(Body(each, storage), target)
-    chunks = min(items, int(cycles / _SMALLEST_CHUNK_CYCLES), _CHUNKS_PER_THREAD * target.threads)
+def _chunks(items: int, cycles: float, target: Target, most: int = _CHUNKS_PER_THREAD) -> int:
+    chunks = min(items, int(cycles / _SMALLEST_CHUNK_CYCLES), most * target.threads)
     if chunks > target.threads:
         chunks -= chunks % target.threads
-    chunks = max(chunks, 1) if target.threads > 1 else 1
-    return Call(each, Routine(kernel.source()), kernel.words, items, chunks, cycles)
+    return max(chunks, 1) if target.threads > 1 else 1
 
 
-def make_plan(graph: Graph, target: Target) -> Plan:
-    """Runs every pass, up to the kernels' IR."""
-    graph = lower(graph)
-    groups = merge(graph, group(graph))
-    buffers = _assign_buffers(graph, groups, target)
-    calls = [_call(each, Storage(buffers), target) for each in groups]
-    passed = [buffers[node] for node in (*graph.arguments, *graph.outputs, *graph.state)]
-    touched = [[word for word in call.words if isinstance(word, Buffer)] for call in calls]
-    used = {buffer for step in touched for buffer in step}
-    constants = {
-        buffer: buffer.layout.pack(node.primitive.array)
-        for node, buffer in buffers.items()
-        if isinstance(node.primitive, Constant) and buffer in used
+def _kernel(group: Group, buffers: Mapping[Node, Buffer], target: Target, cut: Cut | None) -> Call:
+    emit = emit_contraction if group.contraction else emit_loops
+    kernel, items, cycles = emit(Body(group, buffers, cut), target.alone if cut else target)
+    chunks = 1 if cut else _chunks(items, cycles, target)
+    return Call(group, Routine(kernel.source()), kernel.words, items, chunks, cycles)
+
+
+def _walk_words(plan: Plan, passed: Sequence[tuple[Buffer, int, int]]) -> list[Any]:
+    return [plan, *[word for triple in passed for word in triple]]
+
+
+def _sliced_calls(region: Region, outline: Outline, target: Target) -> list[Call]:
+    buffers = region.buffers(outline.buffers)
+    return [_kernel(group, buffers, target, cut) for group, cut in region.cuts.items()]
+
+
+def _over_slices(calls: list[Call], strides: dict[Buffer, int], count: int, target: Target) -> Call:
+    """The call that runs `calls` for each of `count` slices of the buffers in `strides`."""
+    passed = sorted(
+        [(b, 0, n) for b, n in (strides | {SLICE_NUMBER: 1}).items()], key=lambda x: not x[2]
+    )
+    plan = Plan(calls, [buffer for buffer, *_ in passed], sum(x[2] > 0 for x in passed), target)
+    cycles, words = plan.cycles * count, _walk_words(plan, passed)
+    chunks = _chunks(count, cycles, target, most=count)
+    return Call(None, driver.walk(target), words, count, chunks, cycles, plan.stack_bytes)
+
+
+def _region(region: Region, outline: Outline, target: Target) -> Call:
+    strides = {
+        buffer: region.stride(buffer) for buffer in region.axes if buffer not in region.local
     }
-    outside = {*passed, *constants}
-    offsets, size = arrange([[b for b in step if b not in outside] for step in touched])
-    return Plan(calls, passed, constants, offsets, size, [buffers[n].layout for n in graph.state])
+    return _over_slices(_sliced_calls(region, outline, target), strides, region.slices, target)
+
+
+def _scan(group: Group, scan: Scan, body: Outline, outer: list[Buffer], target: Target) -> Call:
+    rows = len(body.graph.arguments) + len(body.graph.outputs)
+    # A body that can fail runs on the caller's thread, which is where a failure is noticed.
+    region = None if scan.has_effect or not scan.length else slice_scan(body)
+    if region and any(b.constant is not None and region.stride(b) for b in region.axes):
+        region = None
+    calls = _sliced_calls(region, body, target) if region else _calls(body, target)
+    plan = Plan(calls, [*body.passed, SLICE_NUMBER], rows, target)
+    passed = []
+    for place, (buffer, inner) in enumerate(zip([*outer, SLICE_NUMBER], plan.passed, strict=True)):
+        size = inner.layout.bytes if place < rows else 0
+        passed.append(
+            (buffer, (scan.length - 1) * size, -size) if scan.reverse else (buffer, 0, size)
+        )
+    cycles, words = plan.cycles * scan.length, _walk_words(plan, passed)
+    call = Call(group, driver.walk(target), words, scan.length, 1, cycles, plan.stack_bytes)
+    if not region:
+        return call
+    strides = {
+        buffer: region.stride(inner) for buffer, inner in zip(outer, body.passed, strict=True)
+    }
+    return _over_slices([call], strides, region.slices, target)
+
+
+def _nested(group: Group, outline: Outline, target: Target) -> Call:
+    node = group.roots[0]
+    control, bodies, flag = (
+        node.primitive.control,
+        outline.bodies[node],
+        Buffer(layout(Spec((), BOOL))),
+    )
+    outer = [
+        [outline.buffers[x] if x else flag for x in operands_of(node, number)]
+        for number in range(len(bodies))
+    ]
+    if isinstance(control, Scan):
+        return _scan(group, control, bodies[0], outer[0], target)
+    plans = [make_plan(body, target) for body in bodies]
+    first, second = (
+        _walk_words(plan, [(buffer, 0, 0) for buffer in buffers])
+        for plan, buffers in zip(plans, outer, strict=True)
+    )
+    routine = driver.repeat_while()
+    if isinstance(control, Cond):
+        routine, flag = driver.branch(), outline.buffers[node.inputs[len(control.results)]]
+    cycles, scratch = max(p.cycles for p in plans), max(p.stack_bytes for p in plans)
+    return Call(group, routine, [flag, len(first), *first, *second], 1, 1, cycles, scratch)
+
+
+def _calls(outline: Outline, target: Target) -> list[Call]:
+    calls = []
+    for step in find_regions(outline):
+        if isinstance(step, Region):
+            calls.append(_region(step, outline, target))
+        elif isinstance((root := step.roots[0]).primitive, Nested):
+            calls.append(_nested(step, outline, target))
+        elif isinstance(root.primitive, OnHost):
+            buffers = [outline.buffers[node] for node in (*root.inputs, root)]
+            calls.append(Call(step, driver.call_python(), [HostStep(root), *buffers]))
+        elif not isinstance(root.primitive, After):
+            calls.append(_kernel(step, outline.buffers, target, None))
+    return calls
+
+
+def make_plan(outline: Outline, target: Target) -> Plan:
+    """Emits the kernels of `outline`, and lays out their memory."""
+    moving = len(outline.graph.arguments) + len(outline.graph.outputs)
+    return Plan(_calls(outline, target), outline.passed, moving, target)

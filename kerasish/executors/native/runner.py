@@ -1,113 +1,105 @@
-"""A linked plan: the table of addresses that the driver walks."""
+"""A linked plan: the tables of addresses that the driver walks."""
 
 from typing import Any
 
 import numpy as np
 
-from kerasish.core.context import context
-from kerasish.core.graph import Node
-from kerasish.executors.native.driver import FINISHED, Header, Link, driver
+from kerasish.executors.native import driver
+from kerasish.executors.native.driver import Header
 from kerasish.executors.native.layouts import Buffer, allocate
 from kerasish.executors.native.linker import Routine, link
-from kerasish.executors.native.plan import Call, Plan
-from kerasish.executors.native.target import SCRATCH_BYTES, Target
-from kerasish.executors.native.threads import Step, start_pool
-
-
-class _Arena:
-    """Scratch for the calling thread, followed by the memory of a plan's temporary buffers."""
-
-    def __init__(self, size: int) -> None:
-        self.size, self.memory = size, allocate(SCRATCH_BYTES + size)
-        self.address = self.memory.ctypes.data
-
+from kerasish.executors.native.plan import HostStep, Plan
+from kerasish.executors.native.target import CACHE_LINE
+from kerasish.executors.native.threads import pool_of
 
 # Nothing in an arena outlives a run, so plans take turns: memory is that of the largest, times the
 # number that run at once. Taking one from a list needs no lock, which a fork could leave locked.
-_idle_arenas: list[_Arena] = []
+_idle_arenas: list[np.ndarray] = []
 
 
 class Runner:
-    """Runs one plan, for one caller at a time."""
+    """Runs one plan. Any number of threads may call it at once."""
 
-    def __init__(self, plan: Plan, target: Target) -> None:
-        self.plan, self.target = plan, target
-        calls, numbers = plan.calls, {buffer: n for n, buffer in enumerate(plan.passed)}
-        words = [word for call in calls for word in call.words]
-        routines = [r for r in (*[call.routine for call in calls], *words) if type(r) is Routine]
-        addresses: dict[Any, int] = link(dict.fromkeys(routines), target)
-        addresses |= {buffer: array.ctypes.data for buffer, array in plan.constants.items()}
-        buffers = [(place, word) for place, word in enumerate(words) if isinstance(word, Buffer)]
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self._pool = plan, pool_of(plan.target)
+        self._enter = driver.entry(plan.target)
+        self._is_parallel = False
+        # All that the tables point at, which must live as long as they do.
+        self._kept: dict[Any, np.ndarray] = {}
+        self._table = self._link(plan)
+        self._arena_bytes = plan.stack_bytes + CACHE_LINE * (len(plan.passed) + 1)
+        self._standing = np.zeros(len(plan.passed), np.int64)
 
-        self._words = np.array(
-            [w if type(w) is int else addresses.get(w, 0) for w in words], np.int64
-        )
-        start = self._words.ctypes.data
-        temporary = [(place, plan.offsets[b]) for place, b in buffers if b in plan.offsets]
-        self._places, self._offsets = np.array(temporary, np.int64).reshape(-1, 2).T
-        links = sorted((numbers[b], start + 8 * place) for place, b in buffers if b in numbers)
-        self._links = np.array([(place, n, 0) for n, place in links], np.int64).reshape(
-            -1, len(Link)
-        )
-        self._steps = np.zeros((len(calls), len(Step)), np.int64)
-        for row, call in zip(self._steps, calls, strict=True):
-            row[:] = addresses.get(call.routine, 0), start, call.items, call.chunks
-            start += 8 * len(call.words)
+    def _keep(self, key: Any, numbers: Any) -> int:
+        self._kept[key] = np.array(numbers, np.int64)
+        return int(self._kept[key].ctypes.data)
 
-        table = np.zeros(len(Header), np.int64)
-        table[Header.STEPS], table[Header.STEP_COUNT] = self._steps.ctypes.data, len(calls)
-        table[Header.LINKS], table[Header.LINK_COUNT] = self._links.ctypes.data, len(links)
-        table[Header.RUNS] = 1
-        self._table, self._address = table, table.ctypes.data
-        self._is_parallel = any(call.chunks > 1 for call in calls)
-        self._drive = driver(target, self._is_parallel)
-        self._arena_address = 0
+    def _link(self, plan: Plan) -> int:
+        """The address of the table of `plan`."""
+        words, steps, walk = list[Any](), [], driver.walk(plan.target)
+        everything = [x for call in plan.calls for x in (call.routine, *call.words)]
+        routines = dict.fromkeys([walk, *[x for x in everything if type(x) is Routine]])
+        addresses = link(routines, plan.target)
+        for call in plan.calls:
+            steps.append(
+                (addresses[call.routine], len(words), call.items, call.chunks, call.scratch)
+            )
+            words += call.words
+            self._is_parallel |= call.chunks > 1
+        numbers = {buffer: number for number, buffer in enumerate(plan.passed)}
+        passed, inside = [], []
+        for place, word in enumerate(words):
+            if type(word) is int:
+                continue
+            words[place] = 0
+            if type(word) is Routine:
+                words[place] = addresses[word]
+            elif isinstance(word, (Plan, HostStep)):
+                words[place] = self._link(word) if isinstance(word, Plan) else id(word)
+            elif word in numbers:
+                passed.append((place, numbers[word]))
+            elif word in plan.offsets:
+                inside.append((place, plan.offsets[word]))
+            elif word.constant is not None:
+                words[place] = self._constant(word)
+        passed.sort(key=lambda link: link[1])
+        header = {
+            Header.STEPS: self._keep((plan, "steps"), steps),
+            Header.STEP_COUNT: len(steps),
+            Header.WORDS: self._keep((plan, "words"), words),
+            Header.WORD_COUNT: len(words),
+            Header.LINKS: self._keep((plan, "links"), passed + inside),
+            Header.MOVING_END: sum(number < plan.moving for _, number in passed),
+            Header.PASSED_END: len(passed),
+            Header.LINK_COUNT: len(passed) + len(inside),
+            Header.FRAME_BYTES: plan.frame_bytes,
+            Header.POOL: self._pool.address,
+            Header.WALK: addresses[walk],
+            Header.PASSED_COUNT: len(plan.passed),
+        }
+        return self._keep(plan, [header[field] for field in Header])
 
-    def repeat(self, runs: int, strides: list[int]) -> None:
-        """Makes each call `runs` runs, between which the first arrays move on by `strides` bytes."""
-        moving = self._links[self._links[:, Link.ARRAY] < len(strides), Link.ARRAY]
-        self._links[:, Link.STRIDE] = 0
-        self._links[: len(moving), Link.STRIDE] = np.array(strides, np.int64)[moving]
-        self._table[Header.MOVING_COUNT], self._table[Header.RUNS] = len(moving), runs
+    def _constant(self, buffer: Buffer) -> int:
+        if buffer not in self._kept:
+            assert buffer.constant is not None
+            self._kept[buffer] = buffer.layout.pack(buffer.constant)
+        return int(self._kept[buffer].ctypes.data)
 
-    def __call__(self, arrays: tuple[np.ndarray, ...]) -> tuple[int, Node] | None:
-        """Runs on the `passed` arrays. If a check fails, gives that run's number and the check."""
+    def __call__(self, arrays: Any, runs: int = 1, strides: np.ndarray | None = None) -> int:
+        """Runs on the passed `arrays`, which move on by `strides` bytes after each run.
+
+        The result is 0, or else 1 more than the number of the run in which a check failed.
+        """
         try:
             arena = _idle_arenas.pop()
         except IndexError:
-            arena = _Arena(0)
-        if arena.size < self.plan.arena_bytes:
+            arena = allocate(0)
+        if len(arena) < self._arena_bytes:
             del arena
-            arena = _Arena(self.plan.arena_bytes)
-        if arena.address != self._arena_address:
-            self._table[Header.SCRATCH] = self._arena_address = arena.address
-            self._words[self._places] = self._offsets + (arena.address + SCRATCH_BYTES)
+            arena = allocate(self._arena_bytes)
         if self._is_parallel:
-            self._table[Header.POOL] = start_pool(self.target)
-        stop = self._drive(self._address, arrays)
-        failure = None if stop == FINISHED else self._resume(stop, arrays, arena)
+            self._pool.start()
+        strides = self._standing if strides is None else strides
+        failure = self._enter(self._table, (*arrays, strides, arena), runs)
         _idle_arenas.append(arena)
         return failure
-
-    def _resume(self, stop: int, arrays: Any, arena: _Arena) -> tuple[int, Node] | None:
-        try:
-            while stop != FINISHED:
-                run, step = divmod(stop, len(self._steps))
-                call = self.plan.calls[step]
-                if call.routine:
-                    return run, call.group.roots[0].primitive.check
-                self._on_host(call, arena)
-                self._table[Header.RUN], self._table[Header.STEP] = run, step + 1
-                stop = self._drive(self._address, arrays)
-            return None
-        finally:
-            self._table[Header.RUN] = self._table[Header.STEP] = 0
-
-    def _on_host(self, call: Call, arena: _Arena) -> None:
-        def view(buffer: Buffer) -> np.ndarray:
-            dims, dtype = buffer.layout.spec
-            start = SCRATCH_BYTES + self.plan.offsets.get(buffer, 0)
-            return np.ndarray(dims, dtype.numpy, arena.memory, start)
-
-        *operands, result = map(view, call.words)
-        result[...] = context.quietly(call.group.roots[0].primitive.primitive.compute, *operands)

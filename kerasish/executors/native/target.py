@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -29,6 +29,11 @@ class Target:
     def lanes(self, dtype: DType) -> int:
         """Elements a vector. Narrow types get as many lanes as float32, beside which they run."""
         return self.vector_bytes // max(dtype.size, 4)
+
+    @property
+    def alone(self) -> "Target":
+        """This processor, for work that stays on one thread."""
+        return replace(self, threads=1)
 
     @property
     def has_cheap_masks(self) -> bool:

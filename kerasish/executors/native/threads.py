@@ -7,16 +7,17 @@ chunk, so a sleeping or descheduled thread only costs its share of the speed.
 
 import ctypes
 import os
+import threading
 from enum import IntEnum
 from functools import cache
 
 import numpy as np
 
-from kerasish.core.dtypes import INT32, INT64
+from kerasish.core.dtypes import INT32, INT64, UINT8
 from kerasish.executors.native.builder import POINTER, Function, Local, Value
 from kerasish.executors.native.layouts import allocate
 from kerasish.executors.native.linker import Routine, link
-from kerasish.executors.native.target import SCRATCH_BYTES, Target
+from kerasish.executors.native.target import Target
 
 # An idle thread spins for some tens of microseconds, yields for a millisecond or two, and sleeps.
 _SPINS = 2000
@@ -26,9 +27,9 @@ _LINE = 16
 
 
 class Step(IntEnum):
-    """The words of one row of a plan. A step with no kernel is for Python to do."""
+    """One row of a plan's table. `ARGUMENTS` counts words; `SCRATCH` is the bytes a thread needs."""
 
-    KERNEL, ARGUMENTS, ITEMS, CHUNKS = range(4)
+    KERNEL, ARGUMENTS, ITEMS, CHUNKS, SCRATCH = range(5)
 
 
 class _Pool(IntEnum):
@@ -39,7 +40,7 @@ class _Pool(IntEnum):
 class _Slot(IntEnum):
     """One thread's words. The chunks that it has left are the last `REMAINING` before `END`."""
 
-    REMAINING, END, STEP, IS_ASLEEP, LOCK, SCRATCH, POOL, NUMBER = range(8)
+    REMAINING, END, STEP, ARGUMENTS, SCRATCH, IS_ASLEEP, LOCK, POOL, NUMBER = range(9)
 
 
 def word(record: Value, field: int | Value) -> Value:
@@ -49,12 +50,6 @@ def word(record: Value, field: int | Value) -> Value:
 
 def _slot(pool: Value, number: Value) -> Value:
     return word(pool, number * _LINE + int(_Pool.SLOTS))
-
-
-def call_kernel(step: Value, first: Value, last: Value, scratch: Value) -> Value:
-    """Runs some of a step's items. The result is not 0 if an assert failed."""
-    kernel, arguments = (word(step, field).load(POINTER) for field in (Step.KERNEL, Step.ARGUMENTS))
-    return step.k.call(kernel, arguments, first, last, scratch, result=INT64)
 
 
 def set_float_mode(k: Function, target: Target, mode: Value | None = None) -> Value:
@@ -84,8 +79,8 @@ def _idle(pool: Value, rounds: Local, target: Target) -> None:
 
 def _work() -> Routine:
     """Does chunks until nobody has any left."""
-    k = Function(POINTER, INT64, POINTER)
-    pool, own, scratch = k.parameters
+    k = Function(POINTER, INT64)
+    pool, own = k.parameters
     threads, done = word(pool, _Pool.THREADS).load(INT64), Local(k.constant(0))
     with k.loop(own, own + threads) as number, k.forever() as stop_if:
         slot = _slot(pool, (number < threads).select(number, number - threads))
@@ -96,7 +91,11 @@ def _work() -> Routine:
             step, end = word(slot, _Slot.STEP).load(POINTER), word(slot, _Slot.END).load(INT64)
             items, chunks = word(step, Step.ITEMS).load(INT64), word(step, Step.CHUNKS).load(INT64)
             chunk = end - remaining
-            call_kernel(step, chunk * items // chunks, (chunk + 1) * items // chunks, scratch)
+            first, last = chunk * items // chunks, (chunk + 1) * items // chunks
+            scratch = word(slot, _Slot.SCRATCH).load(POINTER)
+            scratch = scratch.at(own * word(step, Step.SCRATCH).load(INT64), UINT8)
+            arguments = word(slot, _Slot.ARGUMENTS).load(POINTER)
+            k.call(word(step, Step.KERNEL).load(POINTER), arguments, first, last, scratch)
             done.value += 1
     with k.when(done.value > 0):
         word(pool, _Pool.DONE).atomic_add(done.value)
@@ -111,8 +110,7 @@ def _worker(target: Target) -> Routine:
     pool, rounds = word(slot, _Slot.POOL).load(POINTER), Local(k.constant(0))
     with k.forever():
         with k.when(word(slot, _Slot.REMAINING).atomic_load() > 0):
-            own, scratch = word(slot, _Slot.NUMBER).load(INT64), word(slot, _Slot.SCRATCH)
-            k.call(word(pool, _Pool.WORK).load(POINTER), pool, own, scratch.load(POINTER))
+            k.call(word(pool, _Pool.WORK).load(POINTER), pool, word(slot, _Slot.NUMBER).load(INT64))
             rounds.value = 0
         _idle(pool, rounds, target)
         with k.when(rounds.value > _SPINS + _YIELDS):
@@ -123,7 +121,9 @@ def _worker(target: Target) -> Routine:
     return Routine(k.source())
 
 
-def try_to_share(pool: Value, step: Value, scratch: Value, target: Target) -> Value:
+def try_to_share(
+    pool: Value, step: Value, arguments: Value, scratch: Value, target: Target
+) -> Value:
     """Emits code that runs `step` on all threads. It is false if another caller has the pool."""
     k, chunks = pool.k, word(step, Step.CHUNKS).load(INT64)
     is_ours = word(pool, _Pool.IS_BUSY).compare_and_swap(0, 1)
@@ -134,12 +134,14 @@ def try_to_share(pool: Value, step: Value, scratch: Value, target: Target) -> Va
             slot = _slot(pool, number)
             start, end = ((n * chunks + threads - 1) // threads for n in (number, number + 1))
             word(slot, _Slot.STEP).store(step)
+            word(slot, _Slot.ARGUMENTS).store(arguments)
+            word(slot, _Slot.SCRATCH).store(scratch)
             word(slot, _Slot.END).store(end)
             word(slot, _Slot.REMAINING).atomic_store(end - start)
             with k.when((end > start) & word(slot, _Slot.IS_ASLEEP).atomic_load().equals(1)):
                 word(slot, _Slot.IS_ASLEEP).atomic_store(0)
                 k.call(word(pool, _Pool.WAKE).load(POINTER), word(slot, _Slot.LOCK).load(POINTER))
-        k.call(word(pool, _Pool.WORK).load(POINTER), pool, k.constant(0), scratch)
+        k.call(word(pool, _Pool.WORK).load(POINTER), pool, k.constant(0))
         rounds = Local(k.constant(0))
         with k.forever() as stop_if:
             stop_if(word(pool, _Pool.DONE).atomic_load().equals(goal))
@@ -148,45 +150,58 @@ def try_to_share(pool: Value, step: Value, scratch: Value, target: Target) -> Va
     return is_ours
 
 
-def _address(function: object) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+def python_function(name: str) -> int:
+    """The address of a function of CPython's own C interface."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
-def _for_ever(size: int) -> np.ndarray:
-    """Memory that outlives the interpreter, as the threads do."""
-    memory = allocate(size)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))
-    return memory
+class Pool:
+    """The words that the threads share. The caller is thread 0, and `start` starts the others."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._words = allocate(8 * (_Pool.SLOTS + _LINE * target.threads)).view(np.int64)
+        # The threads outlive the interpreter, and so must their memory.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._words))
+        self.address: int = self._words.ctypes.data
+        self._forget_threads()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        # Until the threads exist the pool looks busy, so that callers do their own work.
+        self._words[:] = 0
+        self._words[_Pool.IS_BUSY] = 1
+        self._starting = threading.Lock()
+
+    def start(self) -> None:
+        """Starts the threads, unless that has been done in this process."""
+        if not self._starting.acquire(blocking=False):
+            return
+        # CPython's own portable threads and locks, which work without the GIL.
+        pointer, pool, target = ctypes.c_void_p, self._words, self._target
+        wait = python_function("PyThread_acquire_lock")
+        new_lock = ctypes.CFUNCTYPE(pointer)(python_function("PyThread_allocate_lock"))
+        start = ctypes.CFUNCTYPE(None, pointer, pointer)(
+            python_function("PyThread_start_new_thread")
+        )
+        is_windows = os.name == "nt"
+        give_way = (
+            ctypes.CDLL("kernel32").SwitchToThread if is_windows else ctypes.CDLL(None).sched_yield
+        )
+        work, worker = link([_work(), _worker(target)], target).values()
+        pool[_Pool.THREADS], pool[_Pool.WORK] = target.threads, work
+        pool[_Pool.WAIT], pool[_Pool.WAKE] = wait, python_function("PyThread_release_lock")
+        pool[_Pool.YIELD] = ctypes.cast(give_way, pointer).value
+        for number, slot in list(enumerate(pool[_Pool.SLOTS :].reshape(-1, _LINE)))[1:]:
+            slot[_Slot.LOCK] = lock = new_lock()
+            ctypes.CFUNCTYPE(None, pointer, ctypes.c_int)(wait)(lock, 1)
+            slot[_Slot.POOL], slot[_Slot.NUMBER] = self.address, number
+            start(worker, slot.ctypes.data)
+        pool[_Pool.IS_BUSY] = 0
 
 
 @cache
-def start_pool(target: Target) -> int:
-    """The address of the pool. The caller is thread 0; the others start here."""
-    # CPython's own portable threads and locks, which work without the GIL.
-    python, pointer = ctypes.pythonapi, ctypes.c_void_p
-    new_lock = ctypes.CFUNCTYPE(pointer)(("PyThread_allocate_lock", python))
-    acquire = ctypes.CFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(
-        ("PyThread_acquire_lock", python)
-    )
-    start = ctypes.CFUNCTYPE(ctypes.c_ulong, pointer, pointer)(
-        ("PyThread_start_new_thread", python)
-    )
-    give_way = ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else python.sched_yield
-    work, worker = link([_work(), _worker(target)], target).values()
-
-    pool = _for_ever(8 * (_Pool.SLOTS + _LINE * target.threads)).view(np.int64)
-    pool[:] = 0
-    pool[_Pool.THREADS], pool[_Pool.WORK] = target.threads, work
-    pool[_Pool.WAIT], pool[_Pool.WAKE] = _address(acquire), _address(python.PyThread_release_lock)
-    pool[_Pool.YIELD] = _address(give_way)
-    for number, slot in list(enumerate(pool[_Pool.SLOTS :].reshape(-1, _LINE)))[1:]:
-        slot[_Slot.LOCK] = lock = new_lock()
-        acquire(lock, 1)
-        slot[_Slot.SCRATCH] = _for_ever(SCRATCH_BYTES).ctypes.data
-        slot[_Slot.POOL], slot[_Slot.NUMBER] = pool.ctypes.data, number
-        start(worker, slot.ctypes.data)
-    return int(pool.ctypes.data)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=start_pool.cache_clear)
+def pool_of(target: Target) -> Pool:
+    """The one pool of a target."""
+    return Pool(target)

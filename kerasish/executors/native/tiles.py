@@ -1,27 +1,40 @@
 """The innermost routines of a contraction. They know no shapes, so every kernel shares them."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kerasish.core.dtypes import INT32, INT64, DType
-from kerasish.executors.native.builder import POINTER, Function, Local
+from kerasish.executors.native.builder import POINTER, Function, Local, Value
 from kerasish.executors.native.functions import multiply_add
 from kerasish.executors.native.linker import Routine
+
+
+class Strides(NamedTuple):
+    """What a tile is told at run time, in elements: the steps along each of its axes."""
+
+    rows: Any
+    left: Any
+    right: Any
+    out: Any
+    layers: Any
+    left_layer: Any
+    right_layer: Any
 
 
 class Tile(NamedTuple):
     """A block of results that stays in registers: `rows` by `vectors` of `lanes`.
 
-    Its rows lie `pitch` elements apart when they are stored.
+    What is 0 here is given at run time. A fixed `row_stride` saves a register a row, and a fixed
+    `depth` is unrolled. With `has_layers`, the sum runs over one more, outer, axis.
     """
 
     dtype: DType
     rows: int
     vectors: int
     lanes: int
-    pitch: int
-    # Whether the left operand's rows are neighbours in memory, which saves a register a row.
-    has_adjacent_rows: bool
+    row_stride: int = 0
+    depth: int = 0
+    has_layers: bool = False
 
 
 @cache
@@ -29,30 +42,46 @@ def multiply_tile(tile: Tile) -> Routine:
     """`out (+)= left[rows, depth] @ right[depth, columns]`, summed in order of depth.
 
     That order is the same for every tile and layout, and so are the bits of the result.
+    `strides` points at the fields of `Strides`.
     """
-    k = Function(POINTER, INT64, INT64, POINTER, INT64, INT64, POINTER, INT64)
-    left, row_stride, left_stride, right, right_stride, depth, out, resume = k.parameters
+    k = Function(POINTER, POINTER, POINTER, INT64, INT64, POINTER)
+    left, right, out, depth, resume, given = k.parameters
+    strides = Strides(*[given.at(n, INT64).load(INT64) for n in range(len(Strides._fields))])
     dtype, lanes, vectors = tile.dtype, tile.lanes, range(tile.vectors)
     zero = k.constant(0, dtype).splat(lanes)
     totals = {(row, vector): Local(zero) for row in range(tile.rows) for vector in vectors}
-    places = {(row, v): out.at(row * tile.pitch + v * lanes, dtype) for row, v in totals}
-    with k.when(resume.differs(0)):
-        for key, total in totals.items():
-            total.value = places[key].load(dtype, lanes)
-    starts = [
-        left.at(row if tile.has_adjacent_rows else row * row_stride, dtype)
-        for row in range(tile.rows)
-    ]
-    with k.loop(0, depth) as step:
-        strip, along = right.at(step * right_stride, dtype), step * left_stride
+
+    def place(row: int, vector: int) -> Value:
+        return out.at(row * strides.out, dtype).at(vector * lanes, dtype)
+
+    def add_products(left: Value, right: Value, step: Any) -> None:
+        strip, along = right.at(step * strides.right, dtype), left.at(step * strides.left, dtype)
         columns = [strip.at(vector * lanes, dtype).load(dtype, lanes) for vector in vectors]
-        for row, start in enumerate(starts):
-            factor = start.at(along, dtype).load(dtype).splat(lanes)
+        for row in range(tile.rows):
+            factor = along.at(row * (tile.row_stride or strides.rows), dtype).load(dtype)
+            factor = factor.splat(lanes)
             for vector, column in enumerate(columns):
                 total = totals[row, vector]
                 total.value = multiply_add(factor, column, total.value)
+
+    def add_layer(left: Value, right: Value) -> None:
+        for step in range(tile.depth):
+            add_products(left, right, step)
+        if not tile.depth:
+            with k.loop(0, depth) as counter:
+                add_products(left, right, counter)
+
+    with k.when(resume.differs(0)):
+        for key, total in totals.items():
+            total.value = place(*key).load(dtype, lanes)
+    if tile.has_layers:
+        with k.loop(0, strides.layers) as layer:
+            outer = layer * strides.left_layer, layer * strides.right_layer
+            add_layer(left.at(outer[0], dtype), right.at(outer[1], dtype))
+    else:
+        add_layer(left, right)
     for key, total in totals.items():
-        places[key].store(total.value)
+        place(*key).store(total.value)
     return Routine(k.source())
 
 

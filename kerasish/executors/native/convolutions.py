@@ -1,0 +1,182 @@
+"""Lowers convolutions and pooling. `Windows` is a view, so no window is ever copied out."""
+
+import math
+from functools import reduce
+
+from kerasish.core import Tensor, arithmetic, convert
+from kerasish.core.arithmetic import reshape, transpose, where
+from kerasish.core.graph import Argument, Node
+from kerasish.core.primitives.contraction import Contract
+from kerasish.core.primitives.convolution import Convolve, Overlap, WindowMax, Windows
+from kerasish.core.primitives.elementwise import MAXIMUM, Cast, Elementwise
+from kerasish.core.primitives.reductions import ArgExtreme, Reduce
+from kerasish.core.primitives.views import Pad, Reshape, Transpose
+from kerasish.core.rewrites import Rules, filled
+from kerasish.core.shapes import Dims
+from kerasish.executors.native import winograd
+from kerasish.executors.native.indices import splits_of
+from kerasish.executors.native.nodes import Copy, OverlapInto
+
+_MOST_UNROLLED_TAPS = 16
+# Adding a window's element into place costs about as much as this many multiply-adds.
+_COST_OF_OVERLAP = 12
+
+lowers_convolutions = Rules()
+
+
+def padded(x: Tensor, widths: Dims) -> Tensor:
+    """`x` with `(before, after)` zeros along each axis of space. Negative widths cut it."""
+    cuts = [slice(max(-low, 0), min(high, 0) or None) for low, high in widths]
+    space = [size + low + high for size, (low, high) in zip(x.dims[1:-1], widths, strict=True)]
+    x, dims = x[:, *cuts], (x.dims[0], *space, x.dims[-1])
+    starts = (0, *[max(low, 0) for low, _ in widths], 0)
+    return x if dims == x.dims else Pad(dims, starts, (1,) * x.ndim)(x)
+
+
+def _grouped(x: Tensor, groups: int) -> Tensor:
+    return reshape(x, (*x.dims[:-1], groups, x.dims[-1] // groups))
+
+
+def _windows(rule: Convolve | Overlap | WindowMax) -> Windows:
+    return Windows(rule.window, rule.strides, rule.dilations)
+
+
+def _letters(rule: Convolve) -> tuple[str, str, str]:
+    """The axes of the input's windows, of the kernel and of the output, each cut into groups."""
+    rank = len(rule.window)
+    places, taps = "uvwxyz"[:rank], "ijklmn"[:rank]
+    return f"b{places}{taps}gc", f"{taps}cgf", f"b{places}gf"
+
+
+def _contract(letters: tuple[str, str, str], a: Tensor, b: Tensor, groups: int) -> Tensor:
+    """A contraction of operands whose axis `g` is still one with the last."""
+    if groups == 1:
+        return Contract(*[side.replace("g", "") for side in letters])(a, b)
+    out = Contract(*letters)(_grouped(a, groups), _grouped(b, groups))
+    return reshape(out, (*out.dims[:-2], out.dims[-2] * out.dims[-1]))
+
+
+@lowers_convolutions(Convolve)
+def convolve_by_contracting(node: Node) -> Node | None:
+    """Each direction of a convolution is a contraction with a view of windows."""
+    rule, (a, b) = node.primitive, map(Tensor.of, node.inputs)
+    if not a.size or not b.size:
+        return filled(node.spec, 0)
+    if winograd.suits(rule, rule.shapes(a.dims, b.dims), node.spec.dtype):
+        return winograd.convolve(rule, a, b, padded).node
+    windows, kernel, output = _letters(rule)
+    if rule.result == "input":
+        return _input_of(rule, a, b).node
+    seen = _windows(rule)(padded(a, rule.padding))
+    if rule.result == "kernel":
+        return _contract((windows, output, kernel), seen, b, rule.groups).node
+    # A computed kernel is laid out once for the tile, not for each row of the image.
+    if not isinstance(node.inputs[1].primitive, Argument):
+        b = Copy()(b)
+    return _contract((windows, kernel, output), seen, b, rule.groups).node
+
+
+def _input_of(rule: Convolve, kernel: Tensor, y: Tensor) -> Tensor:
+    """Either a convolution with the mirrored kernel, or a product whose windows are added up."""
+    rank, groups = len(rule.window), rule.groups
+    filters = y.dims[-1] // groups
+    direct = math.prod(rule.space) * filters
+    if set(rule.strides) == {1} and direct <= math.prod(y.dims[1:-1]) * (
+        filters + _COST_OF_OVERLAP
+    ):
+        flipped = _grouped(kernel[(slice(None, None, -1),) * rank], groups)
+        mirrored = transpose(flipped, (*range(rank), rank + 2, rank + 1, rank))
+        mirrored = reshape(mirrored, (*rule.window, filters, -1))
+        pairs = zip(rule.spans, rule.padding, strict=True)
+        y = padded(y, tuple((span - 1 - low, span - 1 - high) for span, (low, high) in pairs))
+        geometry = rule.window, rule.strides, rule.dilations
+        return Convolve(*geometry, ((0, 0),) * rank, y.dims[1:-1], groups)(y, mirrored)
+    windows, weights, output = _letters(rule)
+    if groups == 1:  # With the filters first, all of a window is one row of the product.
+        kernel, weights = (
+            Copy()(transpose(kernel, (rank + 1, *range(rank + 1)))),
+            "f" + weights[:-1],
+        )
+    pieces = _contract((output, weights, windows), y, kernel, groups)
+    whole = Overlap(rule.window, rule.strides, rule.dilations, rule.padded)(pieces)
+    return padded(whole, tuple((-low, -high) for low, high in rule.padding))
+
+
+@lowers_convolutions(Overlap)
+def add_windows(node: Node) -> Node | None:
+    """Windows that only touch are a transposition. Others are added one by one onto zeros."""
+    rule, (pieces,) = node.primitive, node.inputs
+    rank, dims = len(rule.window), pieces.spec.dims
+    if rule.window != rule.strides or set(rule.dilations) != {1}:
+        return Node(OverlapInto(_windows(rule)), [Node(Copy(), [filled(node.spec, 0)]), pieces])
+    pairs = [axis + shift for axis in range(1, rank + 1) for shift in (0, rank)]
+    covered = [dims[axis] * dims[axis + rank] for axis in range(1, rank + 1)]
+    tiled = transpose(Tensor.of(pieces), (0, *pairs, 2 * rank + 1))
+    widths = tuple((0, size - part) for size, part in zip(rule.space, covered, strict=True))
+    return padded(reshape(tiled, (dims[0], *covered, dims[-1])), widths).node
+
+
+@lowers_convolutions(WindowMax)
+def compare_taps(node: Node) -> Node | None:
+    """A small window is a chain of maxima, and a large one a reduction."""
+    rule, x = node.primitive, Tensor.of(node.inputs[0])
+    wants_index = type(rule) is not WindowMax
+    if math.prod(rule.window) > _MOST_UNROLLED_TAPS:
+        seen = _windows(rule)(x)
+        if not wants_index:
+            return arithmetic.reduce(MAXIMUM, seen, range(x.ndim - 1, seen.ndim - 1)).node
+        flat = reshape(seen, (*node.spec.dims[:-1], -1, x.dims[-1]))
+        return reshape(ArgExtreme(MAXIMUM, x.ndim - 1)(flat), node.spec.dims).node
+    taps = [x[key] for _, key in rule.taps(node.spec.dims[1:-1])]
+    greatest = reduce(MAXIMUM, taps)
+    if not wants_index:
+        return greatest.node
+    index = convert(len(taps) - 1)
+    for number, tap in reversed(list(enumerate(taps[:-1]))):
+        index = where((tap == greatest) | (tap != tap), number, index)
+    return index.node or filled(node.spec, 0)
+
+
+def _is_rearranged(node: Node) -> bool:
+    """Whether `node` is elementwise work that starts from windows laid side by side."""
+    if isinstance(node.primitive, Transpose):
+        return isinstance(node.inputs[0].primitive, Elementwise)
+    return isinstance(node.primitive, Elementwise) and any(
+        isinstance(x.primitive, Transpose) and _is_rearranged(x) for x in node.inputs
+    )
+
+
+def _unmerged(node: Node) -> tuple[Node, list[int]] | None:
+    """For a reshape that merges the axes of a computed value: that, and how many make each."""
+    match node:
+        case Node(Reshape(dims), [x]) if _is_rearranged(x):
+            if len(dims) < len(x.spec.dims) and (counts := splits_of(dims, x.spec.dims)):
+                return x, counts
+    return None
+
+
+def _split_like(x: Node, fine: Dims, counts: list[int]) -> Node:
+    """`x`, which broadcasts against the merged axes, reshaped to broadcast against `fine`."""
+    dims: list[int] = []
+    for size, count in zip(
+        (1,) * (len(counts) - len(x.spec.dims)) + x.spec.dims, counts, strict=True
+    ):
+        dims += (1,) * count if size == 1 else fine[len(dims) : len(dims) + count]
+    return x if x.spec.size == 1 else Node(Reshape(tuple(dims)), [x])
+
+
+@lowers_convolutions(Elementwise, Cast, Reduce)
+def merge_axes_last(node: Node) -> Node | None:
+    """Work on windows that were laid side by side stays in their loop, with its finer axes."""
+    rule = node.primitive
+    for operand in node.inputs:
+        is_whole = isinstance(rule, Reduce) or operand.spec.dims == node.spec.dims
+        if is_whole and (found := _unmerged(operand)):
+            x, counts = found
+            if isinstance(rule, Reduce):
+                owners = [axis for axis, count in enumerate(counts) for _ in range(count)]
+                axes = tuple(axis for axis, owner in enumerate(owners) if owner in rule.axes)
+                rule = Reduce(rule.combine, axes)
+            fine = Node(rule, [_split_like(y, x.spec.dims, counts) for y in node.inputs])
+            return Node(Reshape(node.spec.dims), [fine])
+    return None

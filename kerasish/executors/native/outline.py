@@ -1,0 +1,97 @@
+"""A graph's kernels and buffers, before any code is emitted; loops have outlines of their own."""
+
+from dataclasses import dataclass, replace
+
+from kerasish.core.graph import Constant, Graph, Node
+from kerasish.core.primitives.control import Cond, Scan
+from kerasish.executors.native.grouping import Group, group
+from kerasish.executors.native.layouts import Buffer, choose_layouts, layout
+from kerasish.executors.native.lowering import lower
+from kerasish.executors.native.merging import merge
+from kerasish.executors.native.nodes import Copy, InPlace, Nested
+from kerasish.executors.native.target import Target
+
+
+@dataclass
+class Outline:
+    """`groups` are in the order in which they run. `bodies` are those of each `Nested` node."""
+
+    graph: Graph
+    groups: list[Group]
+    buffers: dict[Node, Buffer]
+    bodies: dict[Node, list["Outline"]]
+
+    @property
+    def passed(self) -> list[Buffer]:
+        """The buffers of the arguments, outputs and state, which each run is given."""
+        graph = self.graph
+        return [self.buffers[n] for n in (*graph.arguments, *graph.outputs, *graph.state)]
+
+
+def _body_graphs(nested: Node) -> list[Graph]:
+    """The bodies, with carries as state that is updated, and captured values as state too."""
+    control = nested.primitive.control
+    if isinstance(control, Cond):
+        return [control.if_true, control.if_false]
+    body, carries = control.body, control.carries
+    end = carries + (control.sequences if isinstance(control, Scan) else 0)
+    pairs = zip(body.arguments[:carries], body.outputs, strict=False)
+    step = replace(
+        body,
+        arguments=body.arguments[carries:end],
+        outputs=body.outputs[carries:],
+        state=body.arguments[:carries] + body.arguments[end:],
+        updates={old: new for old, new in pairs if new is not old},
+    )
+    return [step] if isinstance(control, Scan) else [control.condition, step]
+
+
+def operands_of(nested: Node, body: int) -> list[Node | None]:
+    """The operand that each of a body's `passed` buffers is, or is a row of. `None` is the flag."""
+    control, operands = nested.primitive.control, list[Node | None](nested.inputs)
+    results = len(control.results)
+    if isinstance(control, Cond):
+        return operands[results + 1 :] + operands[:results]
+    if not isinstance(control, Scan):
+        return operands if body else [*operands, None]
+    end, carries = results + control.sequences, control.carries
+    return operands[results:end] + operands[carries:results] + operands[:carries] + operands[end:]
+
+
+def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -> Outline:
+    """Runs the passes that decide on kernels and layouts. State at the places `fixed` is plain."""
+    graph = lower(graph)
+    groups = merge(graph, group(graph))
+    layouts = choose_layouts(graph, groups, target)
+    for place in fixed:
+        layouts.pop(graph.state[place], None)
+    bodies: dict[Node, list[Outline]] = {}
+    for node in graph.nodes:
+        if isinstance(node.primitive, Nested):
+            bodies[node] = [_body(node, *pair, target) for pair in enumerate(_body_graphs(node))]
+            for number, body in enumerate(bodies[node]):
+                state = zip(body.graph.state[::-1], operands_of(node, number)[::-1], strict=False)
+                layouts |= {outer: body.buffers[inner].layout for inner, outer in state if outer}
+    buffers = {n: Buffer(layout(n.spec), is_users=True) for n in graph.arguments + graph.outputs}
+    needed = {node for each in groups for node in each.reads}.union(graph.state)
+    overwritten = {new: old for old, new in graph.updates.items()}
+    for node in (*graph.state, *graph.nodes):
+        if node in overwritten or isinstance(node.primitive, InPlace):
+            buffers[node] = buffers[overwritten.get(node) or node.inputs[0]]
+        elif node in needed and node not in buffers:
+            constant = node.primitive.array if isinstance(node.primitive, Constant) else None
+            buffers[node] = Buffer(layouts.get(node) or layout(node.spec), constant=constant)
+    return Outline(graph, groups, buffers, bodies)
+
+
+def _body(nested: Node, number: int, graph: Graph, target: Target) -> Outline:
+    """A scan's captured copies take the layout that its body likes. All else is plain."""
+    control = nested.primitive.control
+    operands = operands_of(nested, number)[len(graph.arguments) + len(graph.outputs) :]
+    fixed = {
+        place
+        for place, operand in enumerate(operands)
+        if not (isinstance(control, Scan) and place >= control.carries)
+        or not (operand and isinstance(operand.primitive, Copy))
+    }
+    return outline(graph, target, frozenset(fixed))

@@ -1,0 +1,127 @@
+"""Lowers reductions and contractions.
+
+A long sum is done in parts, which threads can share and which keeps its rounding small. The parts
+depend on the shape alone, so the result is the same on any number of threads.
+"""
+
+import math
+
+from kerasish.core import Tensor, arithmetic
+from kerasish.core.dtypes import BOOL, INT32, DType
+from kerasish.core.graph import Node
+from kerasish.core.primitives.contraction import Contract
+from kerasish.core.primitives.elementwise import ADD, Cast
+from kerasish.core.primitives.reductions import Reduce
+from kerasish.core.primitives.views import Reshape
+from kerasish.core.rewrites import Rules, filled
+from kerasish.executors.native.indices import has_strides
+from kerasish.executors.native.nodes import Copy, Fold
+
+_LONGEST_SUM = 4096
+_MOST_SLICES = 32
+# A part must be this long to be worth storing its result.
+_SHORTEST_PART = 96
+# The letter of a contraction's axis of parts.
+_PART = "#"
+
+lowers_sums = Rules()
+
+
+def slices_of(batch: int) -> int:
+    """Into how many equal slices a batch is cut, so that chains of kernels run in the cache."""
+    return max(count for count in range(1, _MOST_SLICES + 1) if batch % count == 0)
+
+
+def _parts(sizes: list[int], room: int) -> int:
+    """The number of parts, at most `room`, for a sum over axes of these sizes.
+
+    A sum over a batch and more, such as a convolution's gradient, is cut where the batch is.
+    """
+    length = math.prod(sizes)
+    needed, slices = math.ceil(length / _LONGEST_SUM), slices_of(sizes[0])
+    if len(sizes) > 1 and 1 < slices <= min(room, length // _SHORTEST_PART):
+        return slices * min(math.ceil(needed / slices), room // slices)
+    return min(needed, room)
+
+
+def computed_as(node: Node, dtype: DType) -> Node:
+    """`node`, with its operands converted to `dtype` and its result converted back."""
+    wide = Node(node.primitive, [Node(Cast(dtype), [x]) for x in node.inputs])
+    return wide if wide.spec == node.spec else Node(Cast(node.spec.dtype), [wide])
+
+
+@lowers_sums(Reduce)
+def fold_in_parts(node: Node) -> Node:
+    """A reduction is a `Fold`, and then a reduction of its parts."""
+    (x,), reduce = node.inputs, node.primitive
+    sizes = [size for axis in reduce.axes if (size := x.spec.dims[axis]) > 1]
+    parts = _parts(sizes, math.prod(sizes))
+    folded = Node(Fold(reduce.combine, reduce.axes, parts), [x])
+    if parts > 1:
+        folded = Node(Reduce(reduce.combine, (0,)), [folded])
+    return Node(Reshape(node.spec.dims), [folded])
+
+
+def column_side(contraction: Node) -> tuple[str, int] | None:
+    """The letter that a contraction's vectors run along, and which operand has it.
+
+    `None` if it is no matrix product, so that a loop nest does it better.
+    """
+    contract, (x, y) = contraction.primitive, contraction.inputs
+    sizes = contract.sizes(x.spec, y.spec)
+    letters = [letter for letter in contract.out if sizes[letter] > 1]
+    free = [letter for letter in letters if (letter in contract.lhs) != (letter in contract.rhs)]
+    if not free or all(sizes[letter] == 1 for letter in contract.summed):
+        return None
+    # As in a depthwise convolution: no value is used twice, and the last axis suits vectors.
+    if letters[-1] != free[-1] and len({letter in contract.rhs for letter in free}) == 1:
+        return None
+    return free[-1], int(free[-1] in contract.rhs)
+
+
+def _aligned(x: Node, own: str, letters: str) -> Tensor:
+    """An operand with one axis for each of `letters`, of size 1 where it has no such axis."""
+    present = [letter for letter in letters if letter in own]
+    moved = arithmetic.transpose(Tensor.of(x), [own.index(letter) for letter in present])
+    dims = [x.spec.dims[own.index(letter)] if letter in own else 1 for letter in letters]
+    return arithmetic.reshape(moved, dims)
+
+
+@lowers_sums(Contract)
+def simplify_contraction(node: Node) -> Node | None:
+    """Leaves the tiled kernel only true matrix products, of operands that have plain strides."""
+    contract, (x, y) = node.primitive, node.inputs
+    if not x.spec.size:
+        return filled(node.spec, 0)
+    if node.spec.dtype is BOOL:
+        return computed_as(node, INT32)
+    if not column_side(node):
+        letters = contract.summed + contract.out
+        if contract.lhs[:1] not in contract.summed:  # Keeps a batch axis first.
+            letters = contract.out[:-1] + contract.summed + contract.out[-1:]
+        products = _aligned(x, contract.lhs, letters) * _aligned(y, contract.rhs, letters)
+        return arithmetic.reduce(ADD, products, [letters.index(n) for n in contract.summed]).node
+    sizes = contract.sizes(x.spec, y.spec)
+    summed = [letter for letter in contract.summed if sizes[letter] > 1]
+    length, first = math.prod(sizes[letter] for letter in summed), summed[0]
+    if length >= _LONGEST_SUM // 2 and _PART not in contract.out:
+        # The parts' results may not take much more memory than the operands.
+        room = min(sizes[first], 2 * (x.spec.size + y.spec.size) // node.spec.size)
+        if (parts := _parts([sizes[letter] for letter in summed], room)) > 1:
+            return _contract_in_parts(node, first, sizes[first], parts)
+    operands = [x if has_strides(x) else Node(Copy(), [x]) for x in node.inputs]
+    return Node(contract, operands) if operands != [x, y] else None
+
+
+def _contract_in_parts(node: Node, letter: str, length: int, parts: int) -> Node | None:
+    contract, share = node.primitive, length // parts
+    whole, rest = [], []
+    for x, letters in zip(map(Tensor.of, node.inputs), (contract.lhs, contract.rhs), strict=True):
+        axis = letters.index(letter)
+        before = (slice(None),) * axis
+        dims = (*x.dims[:axis], parts, share, *x.dims[axis + 1 :])
+        whole.append(arithmetic.reshape(x[(*before, slice(parts * share))], dims))
+        rest.append(x[(*before, slice(parts * share, None))])
+    lhs, rhs = (side.replace(letter, _PART + letter) for side in (contract.lhs, contract.rhs))
+    total = arithmetic.reduce(ADD, Contract(lhs, rhs, _PART + contract.out)(*whole), 0)
+    return (total + contract(*rest) if length % parts else total).node

@@ -1,0 +1,2 @@
+def suits(*a):
+    return False
