@@ -17,13 +17,20 @@ def load_on_first_use(
     Reading them from the file's `if TYPE_CHECKING:` block means that each name is listed once.
     """
     with open(path, encoding="utf-8") as file:
-        homes = {
-            name: module
-            for module, names in _IMPORT.findall(file.read())
-            for name in re.findall(r"\w+", names)
-        }
+        imports = _IMPORT.findall(file.read())
+    homes = {name: module for module, names in imports for name in re.findall(r"\w+", names)}
+    starred = [module for module, names in imports if names.startswith("*")]
+
+    def find(name: str | None = None) -> None:
+        """Adds the names of modules that are imported with `*`, until `name` is among them."""
+        for module in starred:
+            if name not in homes:
+                for found in _public_names(importlib.import_module(module)):
+                    homes.setdefault(found, module)
 
     def load(name: str) -> Any:
+        if not name.startswith("_"):
+            find(name)
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         if homes[name] == package:
@@ -32,4 +39,12 @@ def load_on_first_use(
         setattr(sys.modules[package], name, value)
         return value
 
-    return load, lambda: sorted(homes), sorted(homes)
+    def listed() -> list[str]:
+        find()
+        return sorted(homes)
+
+    return load, listed, sorted(homes)
+
+
+def _public_names(module: Any) -> list[str]:
+    return getattr(module, "__all__", None) or [name for name in vars(module) if name[0] != "_"]
