@@ -6,13 +6,20 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     from kerasish.core.tape import GradientTape
     from kerasish.core.tracing import Trace
+
+
+class Label(NamedTuple):
+    """On whose behalf a node computes."""
+
+    name: str
+    is_backward: bool = False
 
 
 class Context(threading.local):
@@ -23,6 +30,9 @@ class Context(threading.local):
         self.tapes: tuple[GradientTape, ...] = ()
         # While a function is being compiled: what `jit` does around each `initializing` block.
         self.around_set_up: Callable[[], AbstractContextManager[None]] | None = None
+        # For profiles: the label that new nodes get, or else a function that gives it.
+        self.label: Label | None = None
+        self.labeller: Callable[[], Label | None] | None = None
         # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
         # cost more than the op, but running in a prepared context is nearly free.
         silenced = contextvars.Context()

@@ -23,7 +23,7 @@ _order = count()
 class Node:
     """One application of a primitive. `order` rises with creation, so it sorts any graph."""
 
-    __slots__ = ("inputs", "order", "origin", "primitive", "spec", "trace")
+    __slots__ = ("inputs", "label", "order", "origin", "primitive", "spec", "trace")
     __match_args__ = ("primitive", "inputs")
 
     def __init__(self, primitive: Any, inputs: Sequence[Node] = (), spec: Spec | None = None):
@@ -32,6 +32,7 @@ class Node:
         self.spec: Spec = spec or primitive.infer(*[node.spec for node in inputs])
         self.order = next(_order)
         self.trace = context.trace and context.trace.status
+        self.label = context.label or (context.labeller() if context.labeller else None)
         # In a Functional model, this is the same for all the nodes of one call of an op.
         self.origin = self.order
 
@@ -137,8 +138,13 @@ class Graph:
     def rebuild(self, make: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
         """A copy in which `make(node, new_inputs)` stands in for each node, inputs included."""
         new: dict[Node, Node] = {}
-        for node in (*self.inputs, *self.nodes):
-            new[node] = make(node, tuple([new[operand] for operand in node.inputs]))
+        outer = context.label
+        try:
+            for node in (*self.inputs, *self.nodes):
+                context.label = node.label or outer
+                new[node] = make(node, tuple([new[operand] for operand in node.inputs]))
+        finally:
+            context.label = outer
         return Graph(
             tuple(new[node] for node in self.arguments),
             tuple(new[node] for node in self.outputs),

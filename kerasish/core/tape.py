@@ -153,6 +153,21 @@ def _accumulate(totals: dict[Tensor, Tensor], tensor: Tensor, grad: Tensor) -> N
     totals[tensor] = totals[tensor] + grad if tensor in totals else grad
 
 
+class _Labelled(NamedTuple):
+    """A rule whose nodes count, in a profile, as the backward pass of whatever made `out`."""
+
+    rule: Differentiable
+    out: Tensor
+
+    def backward(self, *arguments: Any) -> Gradients:
+        outer, forward = context.label, self.out.node.label if self.out.node else None
+        context.label = outer or (forward._replace(is_backward=True) if forward else None)
+        try:
+            return self.rule.backward(*arguments)
+        finally:
+            context.label = outer
+
+
 def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set[Tensor]) -> None:
     """Extends `totals` from the targets back to `sources`, and to nothing else."""
     reached, on_path = set(sources), []
@@ -166,6 +181,8 @@ def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set
         grads = [totals.get(out) if out in sources else totals.pop(out, None) for out in outs]
         if any(grad is not None for grad in grads):
             needed = [x in reached and x.dtype.kind == "f" for x in operands]
+            if context.labeller:
+                rule = _Labelled(rule, outs[0])
             results = rule.backward(needed, grads, outs, *operands)
             for operand, grad in zip(operands, results, strict=True):
                 if grad is not None:

@@ -29,10 +29,6 @@ def _objective_for(model: Trainable, method: str) -> Objective:
     return model._compiled_objective
 
 
-def _forward(model: Any, x: Any, training: bool) -> Any:
-    return model(x, training=training) if model.call_takes_training else model(x)
-
-
 def _tracked_loss(model: Any, x: Any, y: Any, y_pred: Any, weights: Any, training: bool) -> Any:
     """Calls `compute_loss`, whose overrides may lack `training`, and adds to the logged mean."""
     mode = {"training": training} if _takes_training(type(model).compute_loss) else {}
@@ -180,7 +176,7 @@ class Trainable:
         if self.optimizer is None:
             raise ValueError("The model was compiled with optimizer=None, so it cannot train.")
         with GradientTape() as tape:
-            y_pred = _forward(self, x, training=True)
+            y_pred = self(x, training=True)
             loss = _tracked_loss(self, x, y, y_pred, sample_weight, training=True)
         # The metrics come first, so that data that they refuse leaves the weights as they were.
         logs = self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
@@ -190,16 +186,16 @@ class Trainable:
             notify("The model has no trainable weights, so training leaves it as it is.")
         return logs
 
-    def test_step(self, data: Any) -> dict[str, Any]:
+    def test_step(self: Any, data: Any) -> dict[str, Any]:
         """Updates the metrics from one batch, and returns the logs."""
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        y_pred = _forward(self, x, training=False)
+        y_pred = self(x, training=False)
         _tracked_loss(self, x, y, y_pred, sample_weight, training=False)
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
-    def predict_step(self, data: Any) -> Any:
+    def predict_step(self: Any, data: Any) -> Any:
         """The outputs for one batch."""
-        return _forward(self, unpack_x_y_sample_weight(data)[0], training=False)
+        return self(unpack_x_y_sample_weight(data)[0], training=False)
 
     def fit(
         self,
@@ -299,6 +295,14 @@ class Trainable:
         """The loss and metrics of this batch, as `evaluate` gives them."""
         _objective_for(self, "test_on_batch")
         return training.measure_batch(self, "test", (x, y, sample_weight), None, return_dict)
+
+    def profile(self, x: Any, y: Any = None, sample_weight: Any = None, by: str = "layer") -> Any:
+        """Prints where a training step on this one batch spends its time. Nothing is trained.
+
+        The table is `by` "layer", forward and backward, or by "kernel". Returns its rows as dicts.
+        """
+        _objective_for(self, "profile")
+        return training.profile(self, (x, y, sample_weight), by)
 
     def predict_on_batch(self, x: Any) -> Any:
         """The outputs for this batch, as NumPy arrays."""

@@ -75,12 +75,16 @@ def walk(target: Target) -> Routine:
             step = word(steps, row * len(Step))
             own = word(frame, word(step, Step.ARGUMENTS).load(INT64))
             is_done = Local(k.constant(False, BOOL))
+            clock = f"llvm.read{'cycle' if target.triple.startswith('x86') else 'steady'}counter"
+            began = k.call(clock, result=INT64) if target.is_timed else None
             with k.when(word(step, Step.CHUNKS).load(INT64) > 1):
                 is_done.value = try_to_share(pool, step, own, scratch, target)
             with k.when(~is_done.value):
                 kernel, items = word(step, Step.KERNEL).load(POINTER), _fields(step, Step.ITEMS)
                 status = k.call(kernel, own, k.constant(0), *items, scratch, result=INT64)
                 _stop_unless_zero(status, item + 1)
+            if target.is_timed:
+                word(step, Step.TICKS).atomic_add(k.call(clock, result=INT64) - began)
     return Routine(k.source())
 
 

@@ -1,5 +1,6 @@
 """A linked plan: the tables of addresses that the driver walks."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from kerasish.executors.native.layouts import Buffer, allocate
 from kerasish.executors.native.linker import Routine, link
 from kerasish.executors.native.plan import HostStep, Plan
 from kerasish.executors.native.target import CACHE_LINE
-from kerasish.executors.native.threads import pool_of
+from kerasish.executors.native.threads import Step, pool_of
 
 # Nothing in an arena outlives a run, so plans take turns: memory is that of the largest, times the
 # number that run at once. Taking one from a list needs no lock, which a fork could leave locked.
@@ -21,7 +22,7 @@ class Runner:
     """Runs one plan. Any number of threads may call it at once."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._pool = plan, pool_of(plan.target)
+        self.plan, self._pool = plan, pool_of(replace(plan.target, is_timed=False))
         self._enter = driver.entry(plan.target)
         self._is_parallel = False
         # All that the tables point at, which must live as long as they do.
@@ -41,9 +42,8 @@ class Runner:
         routines = dict.fromkeys([walk, *[x for x in everything if type(x) is Routine]])
         addresses = link(routines, plan.target)
         for call in plan.calls:
-            steps.append(
-                (addresses[call.routine], len(words), call.items, call.chunks, call.scratch)
-            )
+            sizes = call.items, call.chunks, call.scratch
+            steps.append((addresses[call.routine], len(words), *sizes, 0))
             words += call.words
             self._is_parallel |= call.chunks > 1
         numbers = {buffer: number for number, buffer in enumerate(plan.passed)}
@@ -84,6 +84,10 @@ class Runner:
             assert buffer.constant is not None
             self._kept[buffer] = buffer.layout.pack(buffer.constant)
         return int(self._kept[buffer].ctypes.data)
+
+    def ticks(self, plan: Plan) -> list[int]:
+        """The time that each call of a timed plan has taken so far, on all threads, in any unit."""
+        return list(self._kept[plan, "steps"].reshape(-1, len(Step))[:, Step.TICKS])
 
     def __call__(self, arrays: Any, runs: int = 1, strides: np.ndarray | None = None) -> int:
         """Runs on the passed `arrays`, which move on by `strides` bytes after each run.

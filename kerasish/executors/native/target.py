@@ -25,6 +25,8 @@ class Target:
     vector_bytes: int
     registers: int
     threads: int = 1
+    # Whether the driver counts the time of each step, for a profile.
+    is_timed: bool = False
 
     def lanes(self, dtype: DType) -> int:
         """Elements a vector. Narrow types get as many lanes as float32, beside which they run."""

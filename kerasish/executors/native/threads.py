@@ -27,9 +27,9 @@ _LINE = 16
 
 
 class Step(IntEnum):
-    """One row of a plan's table. `ARGUMENTS` counts words; `SCRATCH` is the bytes a thread needs."""
+    """A row of a plan's table. `ARGUMENTS` counts words, and `SCRATCH` a thread's bytes."""
 
-    KERNEL, ARGUMENTS, ITEMS, CHUNKS, SCRATCH = range(5)
+    KERNEL, ARGUMENTS, ITEMS, CHUNKS, SCRATCH, TICKS = range(6)
 
 
 class _Pool(IntEnum):
