@@ -11,6 +11,8 @@ from kerasish.core.primitives.random_bits import RandomBits
 from kerasish.core.primitives.reductions import ArgExtreme, ArgSort, CumulativeSum, Softmax
 from kerasish.core.primitives.views import Iota, Pad
 from kerasish.core.tracing import trace
+from kerasish.executors.native.executable import NativeExecutable
+from kerasish.executors.reference import ReferenceExecutable
 
 SIZES = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 32, 33, 64, 70, 130]
 DTYPES = ["float32"] * 6 + ["float64", "int32", "int64", "uint8", "int16", "bool"]
@@ -203,17 +205,21 @@ class RandomProgram:
         return trace(function, [convert(x).spec for x in self.arguments])
 
 
-def assert_executors_agree(seed, target):
-    """Runs one random graph twice on each executor, and compares outputs and state."""
-    from kerasish.executors.native.executable import NativeExecutable
-    from kerasish.executors.reference import ReferenceExecutable
+def run_twice(executable, arguments, variables):
+    """The outputs of two runs, and then the state. The variables keep their values."""
+    state = [Variable(variable.concrete()) for variable in variables]
+    outputs = [out for _ in range(2) for out in executable.run(arguments, state)]
+    return outputs + [variable.concrete() for variable in state]
 
+
+def assert_executors_agree(seed, target):
+    """Compares one random graph's outputs and state, and returns those of the native executor."""
     program = RandomProgram(seed)
     graph, variables = program.trace()
-    results = []
-    for executable in ReferenceExecutable(graph), NativeExecutable(graph, target):
-        state = [Variable(variable.concrete()) for variable in variables]
-        outputs = [out for _ in range(2) for out in executable.run(program.arguments, state)]
-        results.append(outputs + [variable.concrete() for variable in state])
-    for expected, found in zip(*results, strict=True):
-        np.testing.assert_allclose(found, expected, 2e-5, 1e-7, err_msg=str(graph), strict=True)
+    expected, found = (
+        run_twice(executable, program.arguments, variables)
+        for executable in (ReferenceExecutable(graph), NativeExecutable(graph, target))
+    )
+    for pair in zip(found, expected, strict=True):
+        np.testing.assert_allclose(*pair, 2e-5, 1e-7, err_msg=f"{seed=}\n{graph}", strict=True)
+    return found
