@@ -12,8 +12,8 @@ from kerasish.core.context import context
 from kerasish.core.errors import NotConcrete
 from kerasish.core.graph import Constant, Graph
 from kerasish.core.tracing import trace
+from kerasish.jit.libraries import is_library
 from kerasish.jit.outside import forbidding_outside_calls
-from kerasish.jit.reach import is_library
 from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
 
 # Each set-up costs a new snapshot. Beyond this many, one eager run is the cheaper way to build.
@@ -85,11 +85,14 @@ class _Attempt:
         except BaseException as error:
             for change in self._guard.changes():
                 change.undo()
-            if not any(isinstance(cause, NotConcrete) for cause in _causes(error)):
+            is_certain = any(isinstance(cause, NotConcrete) for cause in _causes(error))
+            # Python replaces ours in `"%d" % x`. If the mistake is real, the eager run will raise.
+            if not is_certain and not (type(error) is TypeError and _is_from_users_code(error)):
                 raise
             raise Untraceable(
                 f"it needs the values of a tensor in Python{_failing_line(error)}. Use `ops` "
-                "functions in place of NumPy, and `ops.where` in place of `if`"
+                "functions in place of NumPy, and `ops.where` in place of `if`",
+                may_pass=not is_certain,
             ) from None
         finally:
             context.around_set_up = outer
@@ -140,6 +143,11 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__cause__ or error.__context__
+
+
+def _is_from_users_code(error: BaseException) -> bool:
+    *_, (frame, _line_number) = traceback.walk_tb(error.__traceback__)
+    return not is_library(frame.f_globals.get("__name__"))
 
 
 def _failing_line(error: BaseException) -> str:

@@ -10,7 +10,8 @@ from types import FrameType
 from typing import Any
 
 from kerasish.core.context import context
-from kerasish.jit.reach import Reach, is_library
+from kerasish.jit.libraries import is_library
+from kerasish.jit.reach import Reach
 
 _CLOCKS = {
     *("time", "perf_counter", "monotonic", "process_time", "time_ns", "perf_counter_ns"),

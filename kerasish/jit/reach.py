@@ -20,10 +20,9 @@ import numpy as np
 from kerasish.core import DType, Tensor
 from kerasish.core.settings import settings
 from kerasish.jit import watches
+from kerasish.jit.libraries import is_library, is_third_party
 from kerasish.jit.watches import Entries, Field, Probe
 
-# Their code reads nothing of the user's that it is not handed.
-_LIBRARIES = {"kerasish", "numpy", "scipy", "pandas", "matplotlib", *sys.stdlib_module_names}
 _IMMUTABLE = {type(None), bool, int, float, str, bytes, range, Tensor, DType}
 # What a library reads from a user's object, or from a wrapper around it.
 _READ_UNNAMED = {"call", "func", "data", "maps", "__wrapped__"}
@@ -34,11 +33,6 @@ _CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 _NOT_CALLED = {"build", "get_config", "from_config", "fit", "compile", "summary", "__repr__"}
 # A longer list or dict is cheaper to compare as a whole than entry by entry.
 _MOST_ENTRIES = 256
-
-
-def is_library(module: Any) -> bool:
-    """Whether the module of this name is ours, Python's or one of the usual libraries."""
-    return str(module).partition(".")[0] in _LIBRARIES
 
 
 class _Names(NamedTuple):
@@ -240,7 +234,11 @@ class Reach:
                         self._watch_field(thing, name, name)
         if not cls.__dictoffset__ or type(attributes := vars(thing)) is not dict:
             return
-        if (unguarded := _unguarded(cls)) is None:
+        unguarded = _unguarded(cls)
+        if unguarded is None and is_third_party(cls.__module__):
+            # Its methods are not followed, so any of its attributes may be read.
+            self._watch(Entries(attributes, dict(attributes)))
+        elif unguarded is None:
             self._watch_named(attributes, self._is_read)
         else:
             saved = {key: value for key, value in attributes.items() if key not in unguarded}

@@ -52,6 +52,7 @@ UNTRACEABLE = {
     "numpy assignment": "a = np.zeros(1); a[0] = ops.max(x); x = x * a",
     "list index": "x = x * [1.0, 2.0][ops.cast(x[0, 0] > 0, 'int32')]",
     "format": "f'{ops.sum(x):.2f}'",
+    "old format": "'%d' % ops.sum(x)",
     "np.random": "x = x + np.random.normal(size=3)",
     "np.random in a branch": "x = x if np.random.rand() < 0.999 else -x",
     "np.random by another name": "x = x * rand()",
@@ -147,21 +148,22 @@ def test_traceable_code_is_compiled_without_a_notice(name, own_step, runs):
     assert_allclose(found, run_script(TRACEABLE[name], own_step, run_eagerly=True), 1e-5, 1e-6)
 
 
-def test_a_real_error_is_raised_and_leaves_no_state():
+@pytest.mark.parametrize(("error", "calls"), [(KeyError, 0), (TypeError, 1)])
+def test_a_real_error_is_raised_and_only_an_eager_run_leaves_state(error, calls):
     class Wrong(layers.Layer):
         calls = 0
 
         def call(self, x, training=False):
             if training:
                 self.calls += 1
-                raise KeyError("mine")
+                raise error("mine")
             return x
 
     model = keras.Sequential([keras.Input((3,)), Wrong(), layers.Dense(1)])
     model.compile("sgd", "mse")
-    with pytest.raises(KeyError, match="mine"):
+    with pytest.raises(error, match="mine"):
         model.fit(X, Y, verbose=0)
-    assert model.layers[0].calls == 0
+    assert model.layers[0].calls == calls
 
 
 def test_a_handler_in_the_users_code_does_not_hide_a_clock():

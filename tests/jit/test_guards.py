@@ -3,6 +3,7 @@
 import argparse
 import copy
 import functools
+import sys
 from collections import OrderedDict, UserDict, defaultdict, deque
 from dataclasses import dataclass
 from types import ModuleType
@@ -277,6 +278,24 @@ def test_what_no_step_reads_costs_no_trace(runs, monkeypatch):
     model(X), model.get_config, model.summary(print_fn=len), copy.deepcopy(scale)
     use()
     assert (runs.compilations, runs.eager) == (compilations, 0)
+
+
+@pytest.mark.parametrize("imports_us", [False, True])
+def test_an_installed_package(imports_us, tmp_path, monkeypatch):
+    path = tmp_path / "site-packages" / "installed.py"
+    package = module(__name__=f"installed_{imports_us}", __file__=str(path))
+    monkeypatch.setitem(sys.modules, package.__name__, package)
+    source = "FACTOR = 1\nclass Options:\n def get(self): return FACTOR * self.hidden['a']\n"
+    exec(source + "import kerasish" * imports_us, vars(package))
+    options = package.Options()
+    options.hidden = {"a": 1.0}
+    model = model_with(lambda x: x * options.get())
+    before = model.predict(X, verbose=0)
+    options.hidden["a"] = 2.0
+    assert_allclose(model.predict(X, verbose=0), 2 * before)
+    # Only a package that is built on kerasish has its code followed.
+    package.FACTOR = 2
+    assert_allclose(model.predict(X, verbose=0), (4 if imports_us else 2) * before)
 
 
 def test_a_copy_follows_its_own_attributes():
