@@ -11,6 +11,7 @@ from kerasish.core.graph import Graph, Node, ancestors, cut, depending_on, inlin
 from kerasish.core.loop_sinking import apply_sunk, is_cheap
 from kerasish.core.primitive import Gradients
 from kerasish.core.primitives.control import Cond, Control, Scan, specs_of
+from kerasish.core.primitives.host import quiet
 from kerasish.core.primitives.views import Broadcast, Reshape, Transpose
 from kerasish.core.shapes import Spec
 from kerasish.core.tape import GradientTape
@@ -28,7 +29,7 @@ def backward(
     given = {position: grad for position, grad in enumerate(grads) if grad is not None}
     inputs = [*operands, *given.values()]
     wanted = tuple(position for position, is_needed in enumerate(needed) if is_needed)
-    graph, positions = _graph(control, wanted, tuple(given), tuple(x.spec for x in inputs))
+    graph, positions = _graph(quiet(control), wanted, tuple(given), tuple(x.spec for x in inputs))
     found = dict(zip(positions, inline(graph, inputs), strict=True))
     return [found.get(position) for position in range(len(operands))]
 

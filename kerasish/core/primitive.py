@@ -26,6 +26,11 @@ def accelerator() -> Callable[[Primitive, list[np.ndarray]], list[np.ndarray]]:
     return importlib.import_module("kerasish.jit.eager").accelerate
 
 
+def as_array(result: Any) -> np.ndarray:
+    """The result of a NumPy rule, which is a bare number or string if it has no axes."""
+    return np.asarray(result, object if type(result) is bytes else None)
+
+
 class Primitive:
     """An operation that executors know: its shape rule, NumPy rule and gradient.
 
@@ -35,6 +40,8 @@ class Primitive:
 
     # Effects run in program order, even when nothing reads their result.
     has_effect = False
+    # An effect that the world outside can see. Unlike a check, it counts however often it recurs.
+    acts = False
     # Heavy primitives run as native kernels in eager code too; see `accelerator`.
     is_heavy = False
 
@@ -85,7 +92,7 @@ class Primitive:
             # Only now is the shape rule worth its time: it has the better message.
             self.infer(*[x.spec for x in operands])
             raise
-        return result if type(result) is np.ndarray else np.asarray(result)
+        return result if type(result) is np.ndarray else as_array(result)
 
 
 class Composite(Primitive):

@@ -52,7 +52,8 @@ def simplify(graph: Graph, rules: Rules = rewrites) -> Graph:
     final: dict[Node, Node] = {}
 
     def make(old: Node, inputs: tuple[Node, ...]) -> Node:
-        key = old if isinstance(old.primitive, Argument) else (old.primitive, inputs)
+        is_unique = isinstance(old.primitive, Argument) or old.primitive.acts
+        key = old if is_unique else (old.primitive, inputs)
         if (node := known.get(key)) is None:
             node = Node(old.primitive, inputs, old.spec)
             for rule in rules.matching(type(node.primitive)):

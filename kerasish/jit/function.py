@@ -14,6 +14,7 @@ from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.errors import InvalidValue, NotConcrete, notify
 from kerasish.core.graph import Graph, ancestors
+from kerasish.core.primitives.host import quiet_graph
 from kerasish.core.tensor import Operand
 from kerasish.jit.choice import compile_graph
 from kerasish.jit.faithful import Traced, Untraceable, trace_faithfully
@@ -55,9 +56,10 @@ class Program:
     @cached_property
     def data_checks(self) -> Graph:
         """The checks that depend on the arguments alone, such as those on labels."""
-        state = set(self.graph.state)
-        effects = [node for node in self.graph.effects if state.isdisjoint(ancestors([node]))]
-        return Graph(self.graph.arguments, (), effects=tuple(effects))
+        graph = quiet_graph(self.graph)
+        state = set(graph.state)
+        effects = [node for node in graph.effects if state.isdisjoint(ancestors([node]))]
+        return Graph(graph.arguments, (), effects=tuple(effects))
 
     def check_data(self, tables: Sequence[np.ndarray], rows: range) -> None:
         """Runs `data_checks` on these rows, so that bad data is found before any step is taken.

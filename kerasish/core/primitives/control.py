@@ -69,6 +69,7 @@ class Control(Primitive):
 
     def __post_init__(self) -> None:
         vars(self)["has_effect"] = any(graph.effects for graph in self.graphs.values())
+        vars(self)["acts"] = any(n.primitive.acts for g in self.graphs.values() for n in g.effects)
 
     @cached_property
     def results(self) -> tuple[Spec, ...]:

@@ -14,6 +14,7 @@ from kerasish.core.dtypes import INT64
 from kerasish.core.errors import InvalidValue
 from kerasish.core.graph import Argument, Graph, Node, evaluate
 from kerasish.core.primitives.gather import Gather
+from kerasish.core.primitives.host import quiet_graph
 from kerasish.core.shapes import Spec
 from kerasish.core.variable import Variable
 from kerasish.executors.base import Executable
@@ -146,7 +147,7 @@ class NativeExecutable(Executable):
 
     def _explain(self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]) -> NoReturn:
         """Raises a failed check's error. No variable has changed, so NumPy can find the culprit."""
-        checks = replace(self.graph, outputs=(), updates={})
+        checks = replace(quiet_graph(self.graph), outputs=(), updates={})
         evaluate(checks, [*arguments, *[variable.concrete() for variable in variables]])
         raise InvalidValue(
             "A computed index or label is out of range in compiled code, but not with NumPy's "

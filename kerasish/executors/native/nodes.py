@@ -113,5 +113,8 @@ class OnHost(Native):
 
     primitive: Primitive
 
+    def __post_init__(self) -> None:
+        vars(self).update(has_effect=self.primitive.has_effect, acts=self.primitive.acts)
+
     def infer(self, *operands: Spec) -> Spec:
         return self.primitive.infer(*operands)
