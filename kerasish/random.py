@@ -7,14 +7,17 @@ each call; or `None`, for the global SeedGenerator.
 import math
 import operator
 import random
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kerasish import naming, ops
-from kerasish.core import DType, Tensor, Variable, as_dtype, convert
+from kerasish.core import DType, Spec, Tensor, Variable, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, reshape, where
+from kerasish.core.context import initializing
 from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, limits
+from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.random_bits import RandomBits
 from kerasish.core.primitives.views import Slice
@@ -60,20 +63,42 @@ class SeedGenerator(Configurable):
         return key
 
 
-_global_generator = SeedGenerator(name="global_seed_generator")
+class _Streams(dict[int, SeedGenerator]):
+    offset = 0
+
+    def __missing__(self, seed: int) -> SeedGenerator:
+        with initializing(self):
+            self[seed] = SeedGenerator(seed + self.offset, name="seed_stream")
+        return self[seed]
+
+
+global_generator = SeedGenerator(name="global_seed_generator")
+# How often the user has set the seed. A `fit` that follows starts its shuffles afresh.
+seedings = 0
+_streams = _Streams()
 
 
 def set_seed(seed: int) -> None:
     """Restarts the default seeds and the global generator, which compiled code goes on using."""
+    global seedings
     _seeds.seed(operator.index(seed))
-    _global_generator.state.assign(_first_key(fresh_seed()))
+    seedings += 1
+    global_generator.state.assign(_first_key(fresh_seed()))
+    _streams.offset = operator.index(seed) * 0x9E3779B97F4A7C15
+    for own, generator in _streams.items():
+        generator.state.assign(_first_key(own + _streams.offset))
+
+
+def stream(seed: int | None) -> SeedGenerator | None:
+    """The generator that all calls with this seed share, until `set_seed` restarts it."""
+    return None if seed is None else _streams[operator.index(seed)]
 
 
 def _bits(shape: Any, seed: Any) -> Tensor:
     dims = as_dims(shape)
     if any(type(size) is int and size < 0 for size in dims):
         raise ValueError(f"Received the shape {dims}, which has a negative size.")
-    seed = _global_generator if seed is None else seed
+    seed = global_generator if seed is None else seed
     if isinstance(seed, SeedGenerator):
         if not is_static(dims):
             refuse_functional("A random function")
@@ -173,6 +198,57 @@ def categorical(logits: Any, num_samples: Any, dtype: Any = "int32", seed: Any =
     whole = check(whole, whole > 0, problem, "Give at least one class a finite logit.")
     marks = uniform(dims, dtype=FLOAT64, seed=seed) * whole
     return cast(ops.sum(totals[..., None, :] <= marks[..., None], -1), dtype)
+
+
+@dataclass(frozen=True)
+class _Draw(Primitive):
+    """float64 values from a method of NumPy's generator, for the operands `seed, *parameters`.
+
+    These distributions draw until a value is accepted, which no fixed formula can do.
+    """
+
+    method: str
+
+    def infer(self, seed: Spec, *parameters: Spec) -> Spec:
+        return Spec(parameters[0].dims, FLOAT64)
+
+    def compute(self, seed: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        return np.asarray(getattr(np.random.default_rng(seed), self.method)(*parameters), float)
+
+    def gradient(self, *_: Any) -> Tensor:
+        raise NotImplementedError(
+            f"Draws from the {self.method} distribution have no gradient here. Use "
+            "`ops.stop_gradient` on its parameters."
+        )
+
+
+def _drawn(method: str, shape: Any, dtype: Any, seed: Any, *parameters: Any) -> Tensor:
+    spread = [broadcast_to(value, shape) for value in parameters]
+    if isinstance(seed, SeedGenerator | None) and not is_static(spread[0].dims):
+        refuse_functional("A random function")
+    return cast(_Draw(method)(_bits(4, seed), *spread), dtype)
+
+
+def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Tensor:
+    """Values from the gamma distribution with the shape parameter `alpha` and scale 1."""
+    return _drawn("gamma", shape, _float_type(dtype), seed, alpha)
+
+
+def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Any = None) -> Tensor:
+    """Values from the beta distribution."""
+    return _drawn("beta", shape, _float_type(dtype), seed, alpha, beta)
+
+
+def binomial(
+    shape: Any, counts: Any, probabilities: Any, dtype: Any = None, seed: Any = None
+) -> Tensor:
+    """The numbers of successes in `counts` trials that each have these `probabilities`."""
+    return _drawn("binomial", shape, dtype, seed, convert(counts, INT64), probabilities)
+
+
+def poisson(shape: Any, rate: Any, dtype: Any = None, seed: Any = None) -> Tensor:
+    """Counts from the Poisson distribution with the mean `rate`."""
+    return _drawn("poisson", shape, dtype, seed, rate)
 
 
 def shuffle(x: Any, axis: int = 0, seed: Any = None) -> Tensor:

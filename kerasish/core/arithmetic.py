@@ -4,6 +4,7 @@
 """
 
 import math
+import operator
 import string
 import sys
 from collections.abc import Callable, Sequence
@@ -22,12 +23,14 @@ from kerasish.core.primitives.reductions import Reduce
 from kerasish.core.primitives.views import Broadcast, Concatenate, Reshape, Transpose
 from kerasish.core.shapes import (
     Dims,
+    Size,
     Symbolic,
     broadcast_dims,
     is_static,
     normalize_axes,
     normalize_axis,
 )
+from kerasish.core.sizes import as_sizes
 from kerasish.core.tensor import Operand, Tensor
 
 
@@ -36,7 +39,14 @@ def cast(x: Any, dtype: Any) -> Tensor:
     dtype = as_dtype(dtype)
     if type(x) is not Tensor:
         return convert(x, dtype)
-    return x if x.dtype is dtype else Cast(dtype)(x)
+    if x.dtype is dtype:
+        return x
+    if "s" in (x.dtype.kind, dtype.kind) and x.size != 0:
+        raise TypeError(
+            f"Received {x.dtype} values where {dtype} is needed. Text and numbers are converted "
+            "only by `tf.strings.to_number` and `tf.strings.as_string`."
+        )
+    return Cast(dtype)(x)
 
 
 def apply(primitive: Elementwise, *values: Any) -> Tensor:
@@ -123,14 +133,19 @@ def where(condition: Any, x1: Any, x2: Any) -> Tensor:
 def as_dims(shape: Any) -> Dims:
     """A shape as users give it (a size, or a list, array or tensor of them) as a tuple."""
     if isinstance(shape, (Operand, np.ndarray)):
-        shape = shape.tolist()
+        shape = shape.tolist() if isinstance(shape, np.ndarray) else as_sizes(shape)
     sizes = shape if isinstance(shape, (tuple, list)) else (shape,)
     if any(size is None for size in sizes):
         raise TypeError(
             f"Received the shape {tuple(sizes)}, which has an unknown size. Take sizes from "
             "`ops.shape(x)`, not from `x.shape`, or use -1 in a reshape."
         )
-    return tuple([size if type(size) in (int, Symbolic) else size.__index__() for size in sizes])
+    return tuple([size if type(size) is int else _as_size(size) for size in sizes])
+
+
+def _as_size(size: Any) -> Size:
+    size = as_sizes(size)
+    return size if type(size) is Symbolic else operator.index(size)
 
 
 def reshape(x: Any, newshape: Any) -> Tensor:
@@ -183,6 +198,8 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
 def reduce(combine: Elementwise, x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """`x` folded over one axis, several or all, in its own dtype."""
     x = convert(x)
+    if x.dtype.kind == "s":
+        raise TypeError("Strings cannot be reduced like numbers. Use `tf.strings.reduce_join`.")
     axes = normalize_axes(axis, x.ndim)
     if not axes:
         return x

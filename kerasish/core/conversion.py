@@ -6,7 +6,7 @@ import numpy as np
 
 from kerasish import core, tree
 from kerasish.core import dtypes
-from kerasish.core.dtypes import RANK, DType, as_dtype, floatx
+from kerasish.core.dtypes import RANK, STRING, DType, as_dtype, floatx
 from kerasish.core.shapes import Symbolic
 from kerasish.core.tensor import Operand, Tensor
 
@@ -37,7 +37,11 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
     if isinstance(value, (list, tuple)) and _holds_tensors(value):
         rows = promote(*value)
         return core.arithmetic.concatenate([row[None] for row in rows])
-    array = np.array(value, order="C")
+    # NumPy would pad each text to the length of the longest.
+    is_text = isinstance(value[0] if type(value) is list and value else value, (str, bytes))
+    array = np.array(value, object if is_text else None, order="C")
+    if array.dtype.kind in "SUT" or (array.dtype == object and _holds_text(array, dtype)):
+        return Tensor(_encoded(np.array(value, object)))
     if array.dtype == object and not any(leaf is None for leaf in array.flat):
         array = np.array(array.tolist())
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
@@ -54,6 +58,22 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
     return Tensor(narrow if array.dtype == np.int64 and (narrow == array).all() else array)
 
 
+def _holds_text(array: np.ndarray, dtype: DType | None) -> bool:
+    return isinstance(array.flat[0], (str, bytes)) if array.size else dtype is STRING
+
+
+def _encoded(array: np.ndarray) -> np.ndarray:
+    """Turns an array of objects into UTF-8 bytes, in place."""
+    for position, text in enumerate(array.flat):
+        if not isinstance(text, (str, bytes)):
+            raise TypeError(
+                f"A tensor holds either text or numbers, but received {text!r:.200} beside text. "
+                "Convert the values to one type, and fill in any that are missing."
+            )
+        array.flat[position] = text.encode() if isinstance(text, str) else bytes(text)
+    return array
+
+
 def _holds_tensors(value: Any) -> bool:
     kinds = set(map(type, value))
     if any(issubclass(kind, (Operand, Symbolic)) for kind in kinds):
@@ -62,7 +82,8 @@ def _holds_tensors(value: Any) -> bool:
 
 
 def _scalar(value: Any, dtype: DType) -> Tensor:
-    if dtype.kind == "f" and abs(value) > 6e4:  # NumPy would warn if this overflowed.
+    # NumPy would warn if a float overflowed, and would put a number among strings.
+    if (dtype.kind == "f" and abs(value) > 6e4) or dtype is STRING:
         return convert(value, dtype)
     return Tensor(np.array(value, dtype.numpy))
 

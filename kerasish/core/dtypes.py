@@ -12,7 +12,7 @@ from kerasish.core.settings import settings
 class DType(str):
     """An element type. It is its own name, as in Keras, and there is one instance of each.
 
-    `kind` is "b" (bool), "i" (signed), "u" (unsigned) or "f" (float).
+    `kind` is "b" (bool), "i" (signed), "u" (unsigned), "f" (float) or "s" (string).
     """
 
     kind: str
@@ -38,7 +38,7 @@ class DType(str):
             import ml_dtypes  # Slow to import, and few programs need it.
 
             return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(self.name)
+        return np.dtype(object if self.kind == "s" else self.name)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, (np.dtype, type)):
@@ -60,6 +60,8 @@ UINT8, UINT16, UINT32, UINT64 = UNSIGNED = [DType(f"uint{n}", "u", n) for n in (
 FLOAT16, FLOAT32, FLOAT64 = (DType(f"float{n}", "f", n) for n in (16, 32, 64))
 BFLOAT16 = DType("bfloat16", "f", 16)
 ALL = {t.name: t for t in (BOOL, *SIGNED, *UNSIGNED, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+# Its elements are `bytes`, in arrays of objects, which only NumPy rules handle.
+STRING = ALL["string"] = DType("string", "s", 64)
 
 
 def floatx() -> DType:
@@ -75,6 +77,8 @@ def as_dtype(dtype: Any) -> DType:
         return floatx()
     name = dtype if isinstance(dtype, str) else "int" if dtype is int else np.dtype(dtype).name
     name = {"float": settings.floatx, "int": "int32", "double": "float64"}.get(name, name)
+    if name.rstrip("0123456789") in ("object", "str", "bytes"):
+        return STRING
     if name not in ALL:
         raise ValueError(f"The dtype {name!r} is not supported. {suggest(name, ALL)}")
     return ALL[name]
@@ -88,7 +92,7 @@ class _FromNumpy(dict[np.dtype, DType]):
 
 # A plain lookup, because every eager op makes a tensor.
 FROM_NUMPY = _FromNumpy()
-RANK = {"b": 0, "i": 1, "u": 1, "f": 2}
+RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "s": 3}
 
 
 @cache

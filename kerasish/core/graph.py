@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from kerasish import tree
 from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
-from kerasish.core.primitive import Primitive
+from kerasish.core.primitive import Primitive, as_array
 from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, can_match, substitute
 from kerasish.core.tensor import Tensor
 
@@ -53,6 +54,10 @@ class Argument(Primitive):
         return self.spec
 
 
+def _contents(array: np.ndarray) -> Any:
+    return tuple(array.flat) if array.dtype == object else array.tobytes()
+
+
 class Constant(Primitive):
     """A value that is part of the graph. Constants are equal if their bytes are."""
 
@@ -71,13 +76,13 @@ class Constant(Primitive):
         return self
 
     def __hash__(self) -> int:
-        return hash((self.array.shape, self.array.flat[:8].tobytes()))
+        return hash((self.array.shape, _contents(self.array.flat[:8])))
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Constant)
             and self.infer() == other.infer()
-            and self.array.tobytes() == other.array.tobytes()
+            and _contents(self.array) == _contents(other.array)
         )
 
     def __repr__(self) -> str:
@@ -120,6 +125,14 @@ class Graph:
     def nodes(self) -> list[Node]:
         """Every node that a run computes, in order. The inputs are not among them."""
         return ancestors(self.roots, self.inputs)
+
+    @cached_property
+    def holds_text(self) -> bool:
+        """Whether strings occur in it, or in the body of a loop or a branch."""
+        parameters = tree.flatten([list(vars(node.primitive).values()) for node in self.nodes])
+        return any(node.spec.dtype.kind == "s" for node in (*self.inputs, *self.nodes)) or any(
+            body.holds_text for body in parameters if isinstance(body, Graph)
+        )
 
     def count(self, kind: type[Primitive]) -> int:
         """How many nodes apply a primitive of this class."""
@@ -213,7 +226,7 @@ def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         for node in graph.nodes:
             rule, operands = node.primitive, [values[x] for x in node.inputs]
             has_array = hasattr(rule, "compute")
-            values[node] = np.asarray(rule.compute(*operands)) if has_array else rule.run(*operands)
+            values[node] = as_array(rule.compute(*operands)) if has_array else rule.run(*operands)
             for operand in set(node.inputs) - roots:
                 if last_reader[operand] is node:
                     del values[operand]

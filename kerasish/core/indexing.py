@@ -19,6 +19,7 @@ from kerasish.core.shapes import (
     larger,
     smaller,
 )
+from kerasish.core.sizes import as_sizes
 from kerasish.core.tensor import Operand, Tensor
 
 
@@ -43,6 +44,7 @@ def _bound(value: Any, size: Size, low: Size, high: Size) -> Size:
 
 def _resolve(key: slice, size: Size) -> tuple[Size, Size, int]:
     """The length, start and step of a slice of an axis of `size`."""
+    key = slice(as_sizes(key.start), as_sizes(key.stop), as_sizes(key.step))
     if is_static((size, key.start, key.stop)):
         places = range(size)[key]
         return len(places), places.start if places else 0, places.step

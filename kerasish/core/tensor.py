@@ -128,12 +128,12 @@ class Operand:
         return core.arithmetic.bitwise_not(self)
 
     def __eq__(self, other: Any) -> Any:
-        if other is None or isinstance(other, str):
+        if other is None or (isinstance(other, str) and self.dtype.kind != "s"):
             return False
         return core.arithmetic.equal(self, other)
 
     def __ne__(self, other: Any) -> Any:
-        if other is None or isinstance(other, str):
+        if other is None or (isinstance(other, str) and self.dtype.kind != "s"):
             return True
         return core.arithmetic.not_equal(self, other)
 

@@ -41,6 +41,6 @@ def _native(key: _Fingerprinted) -> Executable:
 
 def compile_graph(graph: Graph) -> Executable:
     """`graph` on the current executor. A retrace that finds the same graph costs no new plan."""
-    if not is_native():
+    if not is_native() or graph.holds_text:
         return ReferenceExecutable(graph)
     return _native(_Fingerprinted(graph.fingerprint(), graph))

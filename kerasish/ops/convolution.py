@@ -6,7 +6,7 @@ Kernels have one layout for both.
 
 from typing import Any
 
-from kerasish.core import Tensor
+from kerasish.core import Dims, Tensor
 from kerasish.core.arithmetic import reshape
 from kerasish.core.conversion import promote
 from kerasish.core.primitives.convolution import Convolve
@@ -125,3 +125,22 @@ def conv_transpose(
         unreached.append((0, max(last - span, 0) // stride))
     convolve = Convolve(kernel.dims[:-2], steps, gaps, tuple(widths), tuple(space), result="input")
     return from_channels_last(convolve(kernel, zero_padded(x, tuple(unreached))), data_format)
+
+
+def conv_transpose_to(
+    inputs: Any, kernel: Any, space: Dims, strides: Any, padding: str, data_format: str, gaps: Any
+) -> Tensor:
+    """`conv_transpose`, for a result whose spatial sizes are given."""
+    x, kernel, _ = _operands(inputs, kernel, data_format, -1)
+    geometry = kernel.dims[:-2], per_axis("strides", strides, x.ndim - 2), tuple(gaps)
+    widths = padding_widths(checked_padding(padding), space, *geometry)
+    convolve = Convolve(*geometry, widths, space, result="input")
+    reached = Convolve(*geometry, widths, space).infer(
+        convolve.infer(kernel.spec, x.spec), kernel.spec
+    )
+    if not all(map(can_match, reached.dims, x.dims)):
+        raise ValueError(
+            f"A convolution of the sizes {space} gives shape {reached.dims}, but the input has "
+            f"shape {x.shape}. Check the output shape, the strides and the padding."
+        )
+    return from_channels_last(convolve(kernel, x), data_format)

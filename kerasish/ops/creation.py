@@ -11,7 +11,7 @@ from kerasish.core.dtypes import FLOAT64
 from kerasish.core.primitives.elementwise import IDENTITY
 from kerasish.core.primitives.views import Iota
 from kerasish.core.shapes import is_static, larger
-from kerasish.core.tensor import Operand
+from kerasish.core.sizes import as_sizes
 from kerasish.ops import tensors
 from kerasish.ops.shaping import moveaxis
 
@@ -70,7 +70,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     start, stop = (0, start) if stop is None else (start, stop)
     bounds = start, stop, 1 if step is None else step
     dtype = promote(*bounds)[0].dtype if dtype is None else dtype
-    start, stop, step = (x.item() if isinstance(x, (Operand, np.generic)) else x for x in bounds)
+    start, stop, step = (x.item() if isinstance(x, np.generic) else as_sizes(x) for x in bounds)
     if step == 0:
         raise ValueError("arange received step=0, and would never reach its end.")
     if is_static((start, stop, step)):

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from kerasish import tree
 from kerasish.core import Size, Tensor, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, concatenate
 from kerasish.core.errors import suggest
 from kerasish.core.primitives.views import Pad
 from kerasish.core.shapes import larger
-from kerasish.core.tensor import Operand
+from kerasish.core.sizes import as_sizes
 from kerasish.ops import elementwise, reductions, sorting
 from kerasish.ops.creation import positions
 from kerasish.ops.shaping import along
@@ -43,7 +44,7 @@ _MODES = ("constant", "empty", "linear_ramp", *_COPIES, *_STATISTICS)
 
 
 def _widths(pad_width: Any, x: Tensor) -> list[tuple[Size, ...]]:
-    given = pad_width.tolist() if isinstance(pad_width, Operand) else pad_width
+    given = tree.map_structure(as_sizes, pad_width)
     widths = np.array(given, object)
     if widths.ndim <= 2 and all(
         n in (1, m) for n, m in zip(widths.shape[::-1], (2, x.ndim), strict=False)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import as_dims, cast, reshape, where
 from kerasish.core.conversion import promote
@@ -17,7 +19,9 @@ from kerasish.ops.reductions import Axes
 from kerasish.ops.shaping import expand_dims, flat_or_axis, flip, moveaxis
 from kerasish.ops.tensors import as_float
 
-__all__ = ["argsort", "digitize", "median", "percentile", "quantile", "searchsorted", "sort"]
+__all__ = [
+    "argsort", "digitize", "median", "percentile", "quantile", "searchsorted", "sort", "unique",
+]  # fmt: skip
 
 # From an exact position among the sorted values to the position that is read.
 _METHODS = {
@@ -38,6 +42,28 @@ def argsort(x: Any, axis: int | None = -1) -> Tensor:
 def sort(x: Any, axis: int | None = -1) -> Tensor:
     """`x` sorted upwards along `axis`, with NaN last."""
     return indexing.take_along_axis(x, argsort(x, axis), axis)
+
+
+def unique(
+    x: Any,
+    sorted: bool = True,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    size: int | None = None,
+    fill_value: Any = None,
+) -> Any:
+    """The distinct elements, or slices along `axis`, always sorted. It runs eagerly."""
+    if size is not None or fill_value is not None:
+        raise NotImplementedError("unique does not support `size`. Pad or cut its result.")
+    x = convert(x)
+    found = np.unique(x.concrete(), True, True, True, axis)
+    first, inverse, counts = (convert(array, INT32) for array in found[1:])
+    wanted = return_index, return_inverse, return_counts
+    extras = [array for array, flag in zip((first, inverse, counts), wanted, strict=True) if flag]
+    values = indexing.take(x, first, axis)
+    return (values, *extras) if extras else values
 
 
 def top_k(x: Any, k: Any, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:

@@ -14,6 +14,7 @@ from kerasish.core.shapes import Spec, broadcast_dims
 from kerasish.core.tensor import Tensor
 
 FLOATS, NUMBERS, INTEGERS, BITS, ANY = "f", "fiu", "iu", "biu", "bfiu"
+ANY_OR_TEXT = ANY + "s"
 
 
 class Elementwise(Primitive):
@@ -120,7 +121,7 @@ RELU = Elementwise(
     lambda g, out, x: _where(out > 0, g, 0),
 )
 
-ADD = Elementwise("add", ANY, np.add, lambda g, *_: g, lambda g, *_: g)
+ADD = Elementwise("add", ANY_OR_TEXT, np.add, lambda g, *_: g, lambda g, *_: g)
 SUBTRACT = Elementwise("subtract", NUMBERS, np.subtract, lambda g, *_: g, lambda g, *_: -g)
 MULTIPLY = Elementwise(
     "multiply", ANY, np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x
@@ -157,8 +158,8 @@ MINIMUM = Elementwise(
 
 LESS = Elementwise("less", ANY, np.less, result=BOOL)
 LESS_EQUAL = Elementwise("less_equal", ANY, np.less_equal, result=BOOL)
-EQUAL = Elementwise("equal", ANY, np.equal, result=BOOL)
-NOT_EQUAL = Elementwise("not_equal", ANY, np.not_equal, result=BOOL)
+EQUAL = Elementwise("equal", ANY_OR_TEXT, np.equal, result=BOOL)
+NOT_EQUAL = Elementwise("not_equal", ANY_OR_TEXT, np.not_equal, result=BOOL)
 BITWISE_NOT = Elementwise("bitwise_not", BITS, np.invert)
 BITWISE_AND = Elementwise("bitwise_and", BITS, np.bitwise_and)
 BITWISE_OR = Elementwise("bitwise_or", BITS, np.bitwise_or)

@@ -24,7 +24,7 @@ class Gather(Primitive):
         return Spec(broadcast_dims(*[i.dims for i in indices]) + x.dims[len(indices) :], x.dtype)
 
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        return x[indices]
+        return x[*indices, ...]  # The dots keep a single string in an array.
 
     def gradient(
         self, position: int, grad: Tensor, out: Tensor, x: Tensor, *indices: Tensor

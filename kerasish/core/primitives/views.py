@@ -165,7 +165,8 @@ class Pad(_Window):
         return Spec(self.dims, x.dtype)
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        out = np.zeros(self.dims, x.dtype)
+        is_text = x.dtype == object
+        out = np.full(self.dims, b"", object) if is_text else np.zeros(self.dims, x.dtype)
         out[self.key(x.shape, self.dims)] = x
         return out
 

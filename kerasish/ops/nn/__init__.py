@@ -2,6 +2,7 @@
 
 from kerasish.ops.activations import *
 from kerasish.ops.attention import *
+from kerasish.ops.blocks import *
 from kerasish.ops.convolution import *
 from kerasish.ops.crossentropy import *
 from kerasish.ops.indexing import multi_hot, one_hot

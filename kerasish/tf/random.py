@@ -1,0 +1,125 @@
+"""`tf.random`. An op's `seed` names a stream of values, which `set_seed` restarts."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kerasish import ops, random
+from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core.arithmetic import as_dims
+from kerasish.core.conversion import promote
+from kerasish.core.dtypes import FLOAT32, INT32, INT64, UINT32
+from kerasish.tf.spelling import Op, only, op, spell
+
+
+def set_seed(seed: int | None) -> None:
+    """Makes all later random values, and the first weights of later layers, repeatable."""
+    random.set_seed(random.fresh_seed() if seed is None else seed)
+
+
+def _uniform(shape: Any, minval: Any, maxval: Any, dtype: Any, seed: Any) -> Tensor:
+    """Floats or integers spread evenly from `minval` up to, but never at, `maxval`."""
+    if as_dtype(dtype).kind == "f":
+        return random.uniform(shape, minval, 1 if maxval is None else maxval, dtype, seed)
+    if maxval is None:
+        raise ValueError(f"Random {dtype} values need a `maxval`.")
+    return random.randint(shape, minval, maxval, dtype, seed)
+
+
+def _gamma(shape: Any, alpha: Any, beta: Any, dtype: Any, seed: Any) -> Tensor:
+    """`shape` draws from the gamma distribution for each shape `alpha` and rate `beta`."""
+    alpha, beta = promote(convert(alpha, dtype), 1 if beta is None else beta)
+    return random.gamma(as_dims(shape) + (alpha * beta).dims, alpha, dtype, seed) / beta
+
+
+def _poisson(shape: Any, lam: Any, dtype: Any, seed: Any) -> Tensor:
+    """`shape` draws from the Poisson distribution for each mean in `lam`."""
+    return random.poisson(as_dims(shape) + ops.shape(lam), lam, dtype, seed)
+
+
+def _shuffle(value: Any, seed: Any) -> Tensor:
+    """`value` with its rows in a random order."""
+    return random.shuffle(value, 0, seed)
+
+
+def _key(seed: Any) -> Tensor:
+    if ops.shape(seed) != (2,):
+        raise ValueError(f"A stateless op's seed is two integers, but received {seed!r}.")
+    return ops.cast(convert(seed), UINT32)
+
+
+def _three_ways(function: Op, first: str, **defaults: Any) -> tuple[Op, Op, Op]:
+    """`function(*arguments, seed)` as an op, as a stateless op, and as a Generator's method."""
+    count = len(first.split())
+    ways: list[Callable[..., Tensor]] = [
+        lambda *args: function(*args[:-1], random.stream(args[-1])),
+        lambda *args: function(*args[:count], *args[count + 1 :], _key(args[count])),
+        lambda self, *args: function(*args, self._seeds),
+    ]
+    for way in ways:
+        way.__name__, way.__doc__ = function.__name__.strip("_"), function.__doc__
+    return (
+        spell(ways[0], first, **defaults, seed=None),
+        spell(ways[1], f"{first} seed", **defaults),
+        spell(ways[2], f"self {first}", **defaults),
+    )
+
+
+_BELL = {"mean": 0.0, "stddev": 1.0, "dtype": FLOAT32}
+normal, stateless_normal, _own_normal = _three_ways(random.normal, "shape", **_BELL)
+truncated_normal, stateless_truncated_normal, _own_truncated_normal = _three_ways(
+    random.truncated_normal, "shape", **_BELL
+)
+uniform, stateless_uniform, _own_uniform = _three_ways(
+    _uniform, "shape", minval=0, maxval=None, dtype=FLOAT32
+)
+categorical, stateless_categorical, _ = _three_ways(
+    random.categorical, "logits num_samples", dtype=INT64
+)
+gamma = _three_ways(_gamma, "shape alpha", beta=None, dtype=FLOAT32)[0]
+poisson = _three_ways(_poisson, "shape lam", dtype=FLOAT32)[0]
+shuffle = _three_ways(_shuffle, "value")[0]
+
+
+@op
+def split(seed: Any, num: int = 2) -> Tensor:
+    """`num` new seeds for stateless ops, as rows."""
+    return ops.cast(random.randint((num, 2), 0, 2**31 - 1, INT32, _key(seed)), ops.dtype(seed))
+
+
+class Generator:
+    """A source of random values of its own, whose `state` is a variable."""
+
+    normal, truncated_normal, uniform = _own_normal, _own_truncated_normal, _own_uniform
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._seeds = random.SeedGenerator(seed)
+        self.state = self._seeds.state
+
+    @classmethod
+    def from_seed(cls, seed: int, alg: Any = None) -> "Generator":
+        """A generator that gives the same values in every run."""
+        only("alg", alg, None)
+        return cls(int(seed))
+
+    @classmethod
+    def from_non_deterministic_state(cls) -> "Generator":
+        """A generator that gives other values in every run."""
+        import secrets
+
+        return cls(secrets.randbits(64))
+
+    def reset_from_seed(self, seed: int) -> None:
+        """Starts again, as `from_seed(seed)` would."""
+        self.state.assign(random.SeedGenerator(seed, self._seeds.name).state)
+
+    def make_seeds(self, count: int = 1) -> Tensor:
+        """Seeds for stateless ops, as `count` columns."""
+        return self.uniform((2, count), 0, 2**31 - 1, INT64)
+
+    def split(self, count: int = 1) -> list["Generator"]:
+        """`count` new, independent generators."""
+        return [Generator(int(seed)) for seed in self.uniform((count,), 0, 2**62, INT64)]
+
+    def binomial(self, shape: Any, counts: Any, probs: Any, dtype: Any = INT32) -> Tensor:
+        """The numbers of successes in `counts` trials that each have the chance `probs`."""
+        return random.binomial(shape, counts, probs, dtype, self._seeds)

@@ -1,0 +1,60 @@
+"""Gives a function TensorFlow's names for its arguments."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NoReturn
+
+Op = Callable[..., Any]
+
+
+def op(function: Op) -> Op:
+    """`function`, which also takes the label `name` that TensorFlow gives every op."""
+
+    @wraps(function)
+    def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    return named
+
+
+def spell(function: Op, required: str = "x", **defaults: Any) -> Op:
+    """`function` under other parameter names and defaults, which fill its own in order."""
+    names = (*required.split(), *defaults)
+    count = len(names)
+
+    def spelled(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if len(args) == count and not kwargs:
+            return function(*args)
+        rest = [kwargs.pop(key, defaults.get(key, _MISSING)) for key in names[len(args) :]]
+        missing = [key for key, x in zip(names[len(args) :], rest, strict=True) if x is _MISSING]
+        if kwargs or missing or len(args) > count + 1:
+            problem = f"got no {missing}" if missing else f"also got {list(kwargs) or args[count:]}"
+            raise TypeError(f"This op takes ({', '.join(names)}, name), but {problem}.")
+        return function(*args[:count], *rest)
+
+    spelled.__name__, spelled.__doc__ = getattr(function, "__name__", "op"), function.__doc__
+    spelled.__module__ = sys._getframe(1).f_globals["__name__"]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    vars(spelled)["__signature__"] = inspect.Signature(
+        [inspect.Parameter(key, kind, default=defaults.get(key, _MISSING)) for key in names]
+    )
+    return spelled
+
+
+_MISSING = inspect.Parameter.empty
+
+
+def only(name: str, value: Any, *supported: Any) -> None:
+    """Raises unless the argument `name` has one of the values that are `supported`."""
+    if value not in supported:
+        choices = " or ".join(map(repr, supported))
+        raise NotImplementedError(f"{name}={value!r} is not supported; only {choices} is.")
+
+
+def refuse_ragged(what: str, alternative: str) -> NoReturn:
+    """Raises for a result that would be a ragged or a sparse tensor."""
+    raise NotImplementedError(
+        f"{what} would give a ragged or sparse tensor, and those are not supported. {alternative}"
+    )
