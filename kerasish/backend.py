@@ -41,6 +41,14 @@ __all__ = [
 _uids: Counter[str] = Counter()
 
 
+def __getattr__(name: str) -> Any:
+    from kerasish.keras2.mathematics import FUNCTIONS  # Few programs need these.
+
+    if name not in FUNCTIONS:
+        raise AttributeError(f"`keras.backend` has no {name!r}. Look for it in `keras.ops`.")
+    return FUNCTIONS[name]
+
+
 def clear_session(free_memory: bool = True) -> None:
     """Starts automatic names again, and with `free_memory` frees the models that nothing uses."""
     naming.reset_names()

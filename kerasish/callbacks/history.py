@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from kerasish import keras2
 from kerasish.callbacks.base import Callback
 
 if TYPE_CHECKING:
@@ -13,10 +14,11 @@ if TYPE_CHECKING:
 class History(Callback):
     """The logs of each epoch: `history` maps a name to its values, and `epoch` lists the epochs."""
 
+    resumed_attributes = "history", "epoch", "_epochs_of"
     _only_watches = True
 
     def __init__(self) -> None:
-        self.history: dict[str, list[Any]] = {}
+        self.history: dict[str, list[Any]] = keras2.Logs()
         self.epoch: list[int] = []
         # With `validation_freq`, not every name has a value in every epoch.
         self._epochs_of: dict[str, list[int]] = {}

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from kerasish import keras2
 from kerasish.callbacks.base import Callback, Logs
 from kerasish.core.errors import suggest
 from kerasish.naming import snake_case
@@ -53,6 +54,7 @@ class Monitor(Callback):
             self._rises()
 
     def _check_monitor(self, names: Any) -> None:
+        self.monitor = keras2.logged_name(self.monitor, names)
         if self.monitor in names:
             return
         fix = suggest(self.monitor, names)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kerasish import activations, constraints, initializers, ops, regularizers
+from kerasish import activations, constraints, initializers, keras2, ops, regularizers
 from kerasish.core import Shape, Tensor, convert
 from kerasish.core.shapes import normalize_axes
 from kerasish.layers.arguments import known_sizes, not_negative
@@ -52,7 +52,7 @@ class LeakyReLU(Layer):
     supports_masking = True
 
     def __init__(self, negative_slope: float = 0.3, **kwargs: Any) -> None:
-        slope = kwargs.pop("alpha", negative_slope)
+        slope = keras2.leaky_slope(kwargs, negative_slope)
         super().__init__(**kwargs)
         self.negative_slope = not_negative("negative_slope", slope)
 

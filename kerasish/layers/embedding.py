@@ -7,7 +7,6 @@ import numpy as np
 from kerasish import constraints, initializers, ops, regularizers
 from kerasish.core import Shape, Tensor
 from kerasish.core.dtypes import INT32
-from kerasish.core.errors import notify
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
 from kerasish.layers.arguments import positive_integer
@@ -41,8 +40,6 @@ class Embedding(Layer):
     ) -> None:
         if lora_rank or lora_alpha or quantization_config:
             raise NotImplementedError("LoRA and quantization are not supported.")
-        if kwargs.pop("input_length", None) is not None:
-            notify("`input_length` has no effect. Give the length in `Input((length,))` instead.")
         super().__init__(**kwargs)
         self.autocast = False  # A narrow float would round the indices.
         self.input_dim = positive_integer("input_dim", input_dim)

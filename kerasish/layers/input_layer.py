@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerasish import keras2
 from kerasish.core import Shape, Tensor
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, record_call, refuse_sparse
 from kerasish.layers.layer import Layer
@@ -24,7 +25,8 @@ class InputLayer(Layer):
         **kwargs: Any,
     ) -> None:
         refuse_sparse(sparse, ragged)
-        shape = kwargs.pop("input_shape", shape)
+        if declared := keras2.declared_input_shape(kwargs):
+            batch_shape, batch_size = (batch_size or declared[0], *declared[1:]), None
         if input_tensor is not None:
             if not isinstance(input_tensor, KerasTensor):
                 raise ValueError(f"Expected a KerasTensor, but received {input_tensor!r:.100}.")

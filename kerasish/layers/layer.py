@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from kerasish import constraints, initializers, naming, ops, regularizers, tree
+from kerasish import constraints, initializers, keras2, naming, ops, regularizers, tree
 from kerasish.core import DType, Tensor, Variable, as_dtype, convert
 from kerasish.core.context import context, initializing
 from kerasish.core.tensor import Operand
@@ -52,13 +52,13 @@ class Layer(Caller):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        shape, size = kwargs.pop("input_shape", None), kwargs.pop("input_dim", None)
+        shape = keras2.declared_input_shape(kwargs)
         if kwargs:
             raise ValueError(
                 f"{type(self).__name__} received arguments that it does not know: {list(kwargs)}."
             )
-        if shape is not None or size is not None:
-            self._batch_input_shape = (None, *((size,) if shape is None else shape))
+        if shape is not None:
+            self._batch_input_shape = shape
         cls = type(self)
         self.name = naming.unique_name(cls.__name__) if name is None else naming.checked_name(name)
         self._dtype = _policy_dtype(dtype)
@@ -97,6 +97,7 @@ class Layer(Caller):
         """The computation. Call the layer itself, not this method."""
         raise NotImplementedError(f"{type(self).__name__} needs a `call` method.")
 
+    @keras2.name_first
     def add_weight(
         self,
         shape: Any = None,
@@ -117,8 +118,6 @@ class Layer(Caller):
         """
         if overwrite_with_gradient or layout is not None:
             raise NotImplementedError("`overwrite_with_gradient` and `layout` are not supported.")
-        if isinstance(shape, str):
-            raise ValueError(f"The first argument is the shape. Write `name={shape!r}`.")
         dtype = self.dtype if dtype is None else as_dtype(dtype)
         if initializer is None:
             initializer = "glorot_uniform" if dtype.kind == "f" else "zeros"

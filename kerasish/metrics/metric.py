@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import initializers, naming, serialization
+from kerasish import initializers, keras2, naming, serialization
 from kerasish.core import Tensor, Variable, as_dtype
 from kerasish.core.context import context, initializing
 from kerasish.core.dtypes import FLOAT64
@@ -18,7 +18,7 @@ def _leaves(value: Any) -> Any:
     return [leaf for item in items for leaf in _leaves(item)]
 
 
-class Metric(serialization.Configurable):
+class Metric(keras2.Resettable, serialization.Configurable):
     """A result that builds up over batches.
 
     A subclass makes its state with `add_variable`, and writes `update_state` and `result`.
@@ -52,6 +52,7 @@ class Metric(serialization.Configurable):
             self._first_values[variable] = variable.concrete()
         return variable
 
+    @keras2.name_first
     def add_weight(
         self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
     ) -> Variable:

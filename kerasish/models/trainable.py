@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from kerasish import ops, training
+from kerasish import keras2, ops, training
 from kerasish.core import GradientTape, Tensor
 from kerasish.core.context import context
 from kerasish.core.errors import notify
@@ -15,6 +15,7 @@ from kerasish.training.packing import unpack_x_y_sample_weight
 if TYPE_CHECKING:
     from kerasish.callbacks import History
     from kerasish.training.objective import Objective
+    from kerasish.training.progress import Progress
     from kerasish.training.steps import Steps
 
 
@@ -37,7 +38,7 @@ def _tracked_loss(model: Any, x: Any, y: Any, y_pred: Any, weights: Any, trainin
     return loss
 
 
-class Trainable:
+class Trainable(keras2.ModelSpellings):
     """Gives a layer `compile`, `fit`, `evaluate` and `predict`.
 
     To change what a step does, override `train_step`, `test_step`, `predict_step`,
@@ -45,7 +46,7 @@ class Trainable:
     """
 
     _unguarded = frozenset(
-        {"history", "stop_training", "stop_evaluating", "stop_predicting", "_shuffle_seed"}
+        {"history", "stop_training", "stop_evaluating", "stop_predicting", "_progress"}
         | {"_step_functions", "steps_per_execution"}
     )
 
@@ -58,7 +59,6 @@ class Trainable:
     # A callback sets one of these to end the method that is under way.
     stop_training = stop_evaluating = stop_predicting = False
     _compiled_objective: Objective | None = None
-    _shuffle_seed: int | None = None
     _step_functions: Steps | None = None
 
     def compile(
@@ -95,11 +95,17 @@ class Trainable:
         )
         self.run_eagerly, self.jit_compile = bool(run_eagerly), bool(jit_compile)
         vars(self)["loss"] = loss  # Past the tracking of attributes, which would wrap a list.
+        self._progress.restart()
 
     @property
     def compiled(self) -> bool:
         """Whether `compile` has been called."""
         return self._compiled_objective is not None
+
+    @cached_property
+    def _progress(self) -> Progress:
+        """Model files keep its `state()`, which they `restore` once the model is compiled."""
+        return training.Progress()
 
     @property
     def _compiled_steps(self) -> Steps:

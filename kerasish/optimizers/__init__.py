@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerasish import serialization
-from kerasish.optimizers import schedules
+from kerasish.optimizers import legacy, schedules
 from kerasish.optimizers.adam import Adam, AdamW
 from kerasish.optimizers.optimizer import Optimizer
 from kerasish.optimizers.rmsprop import RMSprop

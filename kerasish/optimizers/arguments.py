@@ -10,10 +10,6 @@ _SHARED = (
     *("ema_momentum", "ema_overwrite_frequency", "loss_scale_factor"),
     *("gradient_accumulation_steps", "name"),
 )
-_RENAMED = {
-    "lr": "Use `learning_rate`.",
-    "decay": "Pass `schedules.InverseTimeDecay(learning_rate, 1, decay)` as the learning rate.",
-}
 
 
 def shared(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -24,8 +20,7 @@ def shared(arguments: dict[str, Any]) -> dict[str, Any]:
 def reject_unknown(owner: str, kwargs: dict[str, Any]) -> None:
     """Raises for the first of `kwargs`, which no constructor has taken."""
     for name in kwargs:
-        fix = _RENAMED.get(name, f"See `help({owner})` for its arguments.")
-        raise ValueError(f"{owner} has no argument {name!r}. {fix}")
+        raise ValueError(f"{owner} has no argument {name!r}. See `help({owner})` for those it has.")
 
 
 def _number(name: str, value: Any, holds: Any, expected: str) -> Any:

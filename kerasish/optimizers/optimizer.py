@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from kerasish import ops
+from kerasish import keras2, ops
 from kerasish.core import DType, Tensor, Variable, convert
 from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
@@ -17,7 +17,7 @@ Slots = dict[str, Tensor]
 Gradients = list[tuple[Variable, Tensor]]
 
 
-class Optimizer(OptimizerState):
+class Optimizer(keras2.OptimizerSpellings, OptimizerState):
     """Turns gradients into new weights.
 
     A subclass either lists its `slot_names` and writes the pure rule `update`, or, as in Keras,
@@ -49,6 +49,7 @@ class Optimizer(OptimizerState):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
+        learning_rate = self._take_old_arguments(kwargs, learning_rate)
         arguments.reject_unknown(type(self).__name__, kwargs)
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError("Set only one of `clipnorm`, `clipvalue` and `global_clipnorm`.")
@@ -156,7 +157,7 @@ class Optimizer(OptimizerState):
             stores[weight].assign(ops.where(is_due, 0, total))
 
     def _step(self, gradients: Gradients) -> None:
-        learning_rate = self.learning_rate
+        learning_rate = self._decayed_lr()
         has_own_step = type(self).update_step is not Optimizer.update_step
         scalars: dict[DType, _Scalars] = {}
         for weight, grad in self._clipped(gradients):

@@ -221,7 +221,6 @@ def test_configs_match_keras():
 
 
 def test_notices():
-    with pytest.warns(Notice, match="input_length"):
-        layer = layers.Embedding(6, 3, mask_zero=True, input_length=5)
+    layer = layers.Embedding(6, 3, mask_zero=True, input_length=5)
     with pytest.warns(Notice, match="drops"):
         layers.EinsumDense("...a,ab->...b", 2)(layer(ops.convert_to_tensor(TOKENS)))

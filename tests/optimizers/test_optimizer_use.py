@@ -130,7 +130,7 @@ def test_bad_gradients_change_nothing(grads, message):
     [
         (lambda: optimizers.get("adma"), "Did you mean 'adam"),
         (lambda: optimizers.get(print), "expected an optimizer"),
-        (lambda: Adam(lr=0.1), "Use `learning_rate`"),
+        (lambda: Adam(rate=0.1), "no argument 'rate'"),
         (lambda: Adam(momentum=0.9), "no argument 'momentum'"),
         (lambda: Adam(-0.1), "learning_rate=-0.1"),
         (lambda: Adam("1e-3"), "learning_rate='1e-3'"),

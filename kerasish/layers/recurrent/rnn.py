@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kerasish import ops, tree
+from kerasish import keras2, ops, tree
 from kerasish.core import Size, Tensor, Variable, convert
 from kerasish.core.shapes import can_match
 from kerasish.layers.input_spec import InputSpec
@@ -96,7 +96,7 @@ class _Kept:
     states: Any
 
 
-class RNN(Layer):
+class RNN(keras2.Resettable, Layer):
     """Runs `cell` over the time axis of `(batch, time, ...)`, and returns its last output.
 
     A cell is a layer with a `state_size` whose `call(inputs, states)` returns `(output, states)`.
@@ -149,10 +149,6 @@ class RNN(Layer):
         """Sets the states of a stateful layer to zero."""
         for variable in tree.flatten(self.states or []):
             variable.assign(ops.zeros(variable.dims, variable.dtype))
-
-    def reset_states(self) -> None:
-        """The same as `reset_state`."""
-        self.reset_state()
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
         shapes: list[Any] = []

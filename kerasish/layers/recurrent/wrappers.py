@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from kerasish import ops, tree
+from kerasish import keras2, ops, tree
 from kerasish.core import Shape, Tensor
 from kerasish.core.shapes import can_match
 from kerasish.layers.layer import Layer
@@ -35,7 +35,7 @@ def _copy(layer: Any, direction: str, go_backwards: bool) -> Any:
         return type(layer).from_config(config)
 
 
-class Bidirectional(Layer):
+class Bidirectional(keras2.Resettable, Layer):
     """Runs copies of a recurrent `layer` forwards and backwards, and merges their outputs.
 
     `merge_mode` is "concat", "sum", "mul", "ave", or `None` for both outputs. States are listed
@@ -92,10 +92,6 @@ class Bidirectional(Layer):
         """Sets the states of stateful layers to zero."""
         self.forward_layer.reset_state()
         self.backward_layer.reset_state()
-
-    def reset_states(self) -> None:
-        """The same as `reset_state`."""
-        self.reset_state()
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
         self.forward_layer.build(sequences_shape)

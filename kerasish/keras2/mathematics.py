@@ -1,0 +1,233 @@
+"""The tensor functions of Keras 2's `keras.backend`, in terms of `ops`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import kerasish
+from kerasish import config, ops, random, tree
+from kerasish.core import GradientTape, Tensor, Variable, convert
+from kerasish.core.graph import ancestors
+from kerasish.core.tracing import node_of
+
+# A name in `keras.backend`, and after "=" its name in `ops` where that differs.
+_SAME = """
+    abs all any arange cast clip cos dot elu equal exp greater greater_equal is_tensor less
+    less_equal log logsumexp max maximum mean min minimum ndim not_equal one_hot ones_like prod
+    reshape round sigmoid sign sin softmax softplus softsign square squeeze stack std stop_gradient
+    sum tanh tile transpose var zeros_like flatten=ravel pow=power
+    binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy
+"""
+FUNCTIONS: dict[str, Any] = {
+    entry.partition("=")[0]: getattr(ops, entry.rpartition("=")[2]) for entry in _SAME.split()
+}
+
+
+def _listed(function: Callable[..., Any]) -> Callable[..., Any]:
+    FUNCTIONS[function.__name__.lstrip("_")] = function
+    return function
+
+
+def _convolution(rank: int) -> Callable[..., Tensor]:
+    def convolve(
+        x: Any,
+        kernel: Any,
+        strides: Any = (1,) * rank,
+        padding: str = "valid",
+        data_format: str | None = None,
+        dilation_rate: Any = (1,) * rank,
+    ) -> Tensor:
+        return ops.conv(x, kernel, strides, padding, data_format, dilation_rate)
+
+    return convolve
+
+
+def _pool(
+    x: Any,
+    pool_size: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    pool_mode: str = "max",
+) -> Tensor:
+    pool: Any = {"max": ops.max_pool, "avg": ops.average_pool}[pool_mode]
+    return pool(x, pool_size, strides, padding, data_format)
+
+
+FUNCTIONS |= {
+    "argmax": lambda x, axis=-1: ops.cast(ops.argmax(x, axis), "int64"),
+    "argmin": lambda x, axis=-1: ops.cast(ops.argmin(x, axis), "int64"),
+    "batch_flatten": lambda x: ops.reshape(x, (x.dims[0], -1)),
+    "batch_get_value": lambda tensors: [np.array(x)[()] for x in tensors],
+    "batch_set_value": lambda tuples: [FUNCTIONS["set_value"](*pair) for pair in tuples],
+    "cast_to_floatx": lambda x: (convert if ops.is_tensor(x) else np.asarray)(x, config.floatx()),
+    "concatenate": lambda tensors, axis=-1: ops.concatenate(tensors, axis),
+    "conv1d": _convolution(1),
+    "conv2d": _convolution(2),
+    "conv3d": _convolution(3),
+    "count_params": lambda x: x.size,
+    "cumprod": lambda x, axis=0: ops.cumprod(x, axis),
+    "cumsum": lambda x, axis=0: ops.cumsum(x, axis),
+    "dtype": lambda x: x.dtype.name,
+    "eval": lambda x: np.array(x)[()],
+    "expand_dims": lambda x, axis=-1: ops.expand_dims(x, axis),
+    "eye": lambda size, dtype=None, name=None: _variable(np.eye(size), dtype, name),
+    "gather": lambda reference, indices: ops.take(reference, indices, 0),
+    "get_value": lambda x: np.array(x)[()],
+    "hard_sigmoid": lambda x: ops.clip(0.2 * convert(x) + 0.5, 0.0, 1.0),
+    "identity": lambda x, name=None: convert(x),
+    "in_top_k": lambda predictions, targets, k: ops.in_top_k(targets, predictions, k),
+    "int_shape": lambda x: tuple(x.shape),
+    "map_fn": lambda fn, elems, name=None: ops.map(fn, elems),
+    "ones": lambda shape, dtype=None, name=None: _filled(ops.ones(shape, dtype), name),
+    "permute_dimensions": lambda x, pattern: ops.transpose(x, pattern),
+    "pool2d": _pool,
+    "pool3d": _pool,
+    "random_normal": random.normal,
+    "random_uniform": random.uniform,
+    "repeat": lambda x, n: ops.repeat(ops.expand_dims(x, 1), n, 1),
+    "repeat_elements": lambda x, rep, axis: ops.repeat(x, rep, axis),
+    "reverse": lambda x, axes: ops.flip(x, axes),
+    "shape": lambda x: ops.shape(convert(x)),
+    "sqrt": lambda x: ops.sqrt(ops.maximum(x, 0)),
+    "temporal_padding": lambda x, padding=(1, 1): ops.pad(x, [(0, 0), padding, (0, 0)]),
+    "truncated_normal": random.truncated_normal,
+    "update": lambda x, new_x: x.assign(new_x),
+    "update_add": lambda x, increment: x.assign_add(increment),
+    "update_sub": lambda x, decrement: x.assign_sub(decrement),
+    "zeros": lambda shape, dtype=None, name=None: _filled(ops.zeros(shape, dtype), name),
+}
+
+
+def _filled(values: Tensor, name: str | None) -> Any:
+    """As in Keras 2: a variable, unless one of the sizes is not known yet."""
+    return values if values.node else Variable(values, name=name)
+
+
+@_listed
+def _variable(value: Any, dtype: Any = None, name: Any = None, constraint: Any = None) -> Variable:
+    variable = Variable(value, dtype=dtype or config.floatx(), name=name)
+    variable.constraint = constraint
+    return variable
+
+
+@_listed
+def _constant(value: Any, dtype: Any = None, shape: Any = None, name: Any = None) -> Tensor:
+    x = convert(value, dtype or config.floatx())
+    return x if shape is None else (ops.broadcast_to if x.size == 1 else ops.reshape)(x, shape)
+
+
+@_listed
+def _placeholder(shape: Any = None, ndim: int = 0, dtype: Any = None, name: Any = None) -> Any:
+    shape = (None,) * ndim if shape is None else shape
+    return kerasish.Input(batch_shape=shape, dtype=dtype, name=name)
+
+
+@_listed
+def _set_value(x: Variable, value: Any) -> None:
+    x.assign(value)
+
+
+@_listed
+def _relu(x: Any, alpha: float = 0.0, max_value: Any = None, threshold: float = 0.0) -> Tensor:
+    return kerasish.activations.relu(x, alpha, max_value, threshold)
+
+
+@_listed
+def _dropout(x: Any, level: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
+    return random.dropout(x, level, noise_shape, seed)
+
+
+@_listed
+def _random_bernoulli(shape: Any, p: float = 0.0, dtype: Any = None, seed: Any = None) -> Tensor:
+    return ops.cast(random.uniform(shape, seed=seed) < p, dtype or config.floatx())
+
+
+FUNCTIONS["random_binomial"] = _random_bernoulli
+
+
+@_listed
+def _l2_normalize(x: Any, axis: Any = None) -> Tensor:
+    return x * ops.rsqrt(ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), 1e-12))
+
+
+@_listed
+def _bias_add(x: Any, bias: Any, data_format: str | None = None) -> Tensor:
+    if (data_format or config.image_data_format()) == "channels_last":
+        return ops.add(x, bias)
+    return ops.moveaxis(ops.moveaxis(x, 1, -1) + bias, -1, 1)
+
+
+@_listed
+def _batch_dot(x: Any, y: Any, axes: Any = None) -> Tensor:
+    x, y = convert(x), convert(y)
+    if axes is None:
+        axes = x.ndim - 1, max(y.ndim - 2, 1)
+    first, second = (axes, axes) if isinstance(axes, int) else axes
+    left, right = list("abcdefgh"[: x.ndim]), list("aijklmno"[: y.ndim])
+    if "a" in (left[first], right[second]):
+        raise ValueError(f"batch_dot received axes={axes}, but cannot sum over the batch axis 0.")
+    left[first] = right[second] = "z"
+    kept = "".join(left + right[1:]).replace("z", "")
+    out = ops.einsum(f"{''.join(left)},{''.join(right)}->{kept}", x, y)
+    return out[:, None] if out.ndim == 1 else out
+
+
+@_listed
+def _switch(condition: Any, then_expression: Any, else_expression: Any) -> Tensor:
+    yes, no = (x() if callable(x) else x for x in (then_expression, else_expression))
+    chosen = convert(condition, "bool")
+    # The condition's axes are the first ones, where broadcasting would make them the last.
+    return ops.where(chosen[(..., *[None] * (convert(yes).ndim - chosen.ndim))], yes, no)
+
+
+@_listed
+def _in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
+    if training is None:
+        training = kerasish.layers.call_stack.thread.stack.training
+    if ops.is_tensor(training):
+        return _switch(training, x, alt)
+    chosen = x if training else alt
+    return chosen() if callable(chosen) else chosen
+
+
+@_listed
+def _function(inputs: Any, outputs: Any) -> Callable[[Any], Any]:
+    """A function from arrays for the symbolic `inputs` to arrays for `outputs`."""
+    starts = tree.flatten(inputs)
+    model = kerasish.Model(starts, tree.flatten(outputs))
+
+    def run(values: Any) -> Any:
+        given = values if isinstance(values, (list, tuple)) else [values]
+        arrays = [np.asarray(x) for x in given]
+        return tree.pack_sequence_as(outputs, map(np.array, tree.flatten(model(arrays))))
+
+    return run
+
+
+@_listed
+def _gradients(loss: Any, variables: Any) -> list[Any]:
+    """The symbolic gradients of a Functional model's tensor `loss`, for tensors or weights."""
+    if not isinstance(loss, kerasish.KerasTensor):
+        raise RuntimeError(
+            "`gradients` needs a loss that is made from an `Input`. For tensors with values use "
+            "a GradientTape, and in a session's graph `tf.compat.v1.gradients`."
+        )
+    sources = tree.flatten(variables)
+    tensors = [x for x in sources if not isinstance(x, Variable)]
+    # The loss may also depend on inputs in ways that go around the sources.
+    nodes = ancestors([node_of(loss)], map(node_of, tensors))
+    layers = [getattr(node.primitive, "layer", None) for node in nodes]
+    starts = tensors + [x.output for x in layers if isinstance(x, kerasish.layers.InputLayer)]
+    model = kerasish.Model(starts, loss)
+
+    def differentiate(values: list[Tensor]) -> list[Tensor]:
+        given = iter(values)
+        watched = [x if isinstance(x, Variable) else next(given) for x in sources]
+        with GradientTape() as tape:
+            tape.watch(watched)
+            total = model(values)
+        return tape.gradient(total, watched, unconnected_gradients="zero")
+
+    return kerasish.layers.Lambda(differentiate)(starts)
