@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
+    from kerasish.callbacks.backup import BackupAndRestore
     from kerasish.callbacks.base import Callback, CallbackList, LambdaCallback
+    from kerasish.callbacks.checkpoint import ModelCheckpoint
+    from kerasish.callbacks.csv_logger import CSVLogger
     from kerasish.callbacks.history import History
     from kerasish.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
     from kerasish.callbacks.progress import ProgbarLogger

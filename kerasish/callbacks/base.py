@@ -23,11 +23,13 @@ class Callback:
     `logs` holds the metrics' values so far in the epoch; `on_epoch_end` gets the validation's too,
     named `val_...`, and what it adds reaches later callbacks and the History. To stop, set
     `self.model.stop_training = True`. Overriding a batch hook costs a return to Python at each
-    step, or at every `steps_per_execution` steps.
+    step, or at every `steps_per_execution` steps. BackupAndRestore keeps the attributes that
+    `resumed_attributes` names: numbers, text and arrays, or lists and dicts of them.
     """
 
     model: Any = None
     params: Any = None
+    resumed_attributes: tuple[str, ...] = ()
     # Whether the hooks never change anything that a step reads, and add nothing to the logs.
     _only_watches = False
 
@@ -101,7 +103,8 @@ _ALIASES = {"on_train_batch_begin": "on_batch_begin", "on_train_batch_end": "on_
 
 def _overrides(callback: Any, name: str) -> bool:
     hook = getattr(callback, name, None)
-    if hook is not None and getattr(hook, "__func__", None) is not _HOOKS[name]:
+    idle = getattr(callback, "_idle_hooks", _HOOKS).get(name, _HOOKS[name])
+    if hook is not None and getattr(hook, "__func__", None) is not idle:
         return True
     return hook is not None and name in _ALIASES and _overrides(callback, _ALIASES[name])
 
@@ -148,6 +151,7 @@ class CallbackList:
     params: Any = None
     progress: ProgbarLogger | None = None
     history: Any = None
+    backup: Any = None
     # Which of "train", "test" and "predict" have a batch hook.
     watched_modes: frozenset[str] = frozenset()
     runs_users_code = False
@@ -185,9 +189,16 @@ class CallbackList:
             callback.set_model(self.model)
         if self.params:
             callback.set_params(self.params)
+        if hasattr(callback, "_is_backup"):
+            if self.backup:
+                raise ValueError("Received two BackupAndRestore callbacks. Keep one of them.")
+            self.backup = callback
         for name in _HOOKS:
             if name not in _ALIASES.values() and _overrides(callback, name):
-                self._hooks.setdefault(name, []).append(getattr(callback, name))
+                hooks = self._hooks.setdefault(name, [])
+                hooks.append(getattr(callback, name))
+                if self.backup:  # It saves and restores what the others have made of each moment.
+                    hooks.sort(key=lambda hook: getattr(hook, "__self__", None) is self.backup)
                 if "_batch_" in name:
                     self.watched_modes |= {name.split("_")[1]}
         self.runs_users_code |= not getattr(callback, "_only_watches", False)

@@ -48,6 +48,7 @@ class ReduceLROnPlateau(Monitor):
     It then rests for `cooldown` epochs, and never goes below `min_lr`.
     """
 
+    resumed_attributes = "best", "wait", "cooldown_counter"
     _adds_to_logs = ("learning_rate",)
 
     def __init__(

@@ -14,6 +14,7 @@ class EarlyStopping(Monitor):
     also beat it renew the patience. `restore_best_weights` ends training with the best epoch's.
     """
 
+    resumed_attributes = "best", "wait", "best_epoch", "best_weights", "stopped_epoch"
     _only_watches = True
 
     def __init__(

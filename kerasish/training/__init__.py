@@ -7,6 +7,7 @@ from kerasish.lazy import load_on_first_use
 if TYPE_CHECKING:
     from kerasish.training.objective import Objective
     from kerasish.training.profiling import profile
+    from kerasish.training.progress import Progress
     from kerasish.training.running import (
         epoch_range,
         evaluate,

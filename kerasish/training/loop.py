@@ -52,8 +52,14 @@ class Loop:
         self._is_compiled = program is not None
         return list(program.pack(program.graph.outputs)) if program else None
 
-    def measure(self, epoch: int = 0) -> dict[str, Any]:
-        """One epoch from fresh metrics. Returns the logs of its last step."""
+    def measure(self, epoch: int = 0, done: int = 0) -> dict[str, Any]:
+        """One epoch, or its rest after `done` steps. Returns the logs of its last step, if any."""
+        if not done:
+            self._reset_metrics()
+        last = deque(self._results(epoch, done), maxlen=1)
+        return as_logs(last[0]) if last else {}
+
+    def _reset_metrics(self) -> None:
         # Eager steps may change what the guard watches, which would compile the reset each time.
         if self._is_compiled and (self._reset is None or self.callbacks.runs_users_code):
             self._reset = self.model._compiled_steps["reset"].program()
@@ -62,25 +68,24 @@ class Loop:
         else:
             self.callbacks.runs_users_code = True
             self.model.reset_metrics()
-        return as_logs(deque(self._results(epoch), maxlen=1)[0])
 
     def collect(self) -> Any:
         """The outputs of every step, joined along their rows."""
-        results = list(self._results(0))
+        results = list(self._results(0, 0))
         if isinstance(results[0], np.ndarray):
             return _joined(*results)
         return tree.map_structure(_joined, *results)
 
-    def _results(self, epoch: int) -> Iterator[Any]:
+    def _results(self, epoch: int, done: int) -> Iterator[Any]:
         """Takes the epoch's steps, with their callbacks, and yields results now and then."""
         source, callbacks, mode = self.source, self.callbacks, self.mode
         is_watched, progress = mode in callbacks.watched_modes, callbacks.progress
         group = self.model.steps_per_execution if is_watched else sys.maxsize
         self._forget_programs()
         run = self._run_rows if isinstance(source, Arrays) else self._run_batch
-        done, result = 0, None
+        result = None
         try:
-            for portion in source.portions(epoch, group):
+            for portion in source.portions(epoch, group, done):
                 if is_watched and done % group == 0:
                     callbacks.call(f"on_{mode}_batch_begin", done, {})
                     self._forget_programs()
@@ -93,7 +98,7 @@ class Loop:
                     callbacks.call(f"on_{mode}_batch_end", done - 1, self._logs(result))
                     if getattr(self.model, _STOP_FLAGS[mode]):
                         return
-            if is_watched and done % group:
+            if is_watched and done % group and result is not None:
                 callbacks.call(f"on_{mode}_batch_end", done - 1, self._logs(result))
         finally:
             if progress:

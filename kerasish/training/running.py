@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import random, tree
+from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.loop import Loop
 from kerasish.training.packing import unpack_x_y_sample_weight
-from kerasish.training.shuffling import Shuffler
+from kerasish.training.resuming import Run
 from kerasish.training.sources import Arrays, Iterated, Source, Stream, open_source, positive
 from kerasish.training.steps import as_logs
 
@@ -130,12 +130,8 @@ def fit(
         source.check_lasts(len(epochs))
     if isinstance(validation, Iterated):
         validation.check_lasts(sum(epoch + 1 in validated for epoch in epochs))
-    if shuffle:
-        # A fit that goes on from an earlier one keeps its seed, and so shuffles as one fit would.
-        if epochs.start == 0 or model._shuffle_seed is None:
-            model._shuffle_seed = random.fresh_seed()
-        source.shuffler = Shuffler(model._shuffle_seed)
     hooks = _callback_list(model, callbacks, verbose, source.steps, epochs.stop)
+    run = Run(model, source, epochs, bool(shuffle), hooks)
     training = Loop(model, "train", source, hooks)
     names = training.check(values=True)
     testing = Loop(model, "test", validation, hooks) if validation else None
@@ -150,16 +146,20 @@ def fit(
 
     model.history, model.stop_training, logs = hooks.history, False, {}
     hooks.call("on_train_begin", {})
-    for epoch in epochs:
+    # A backup may have moved the run on, even to its end.
+    for epoch in () if run.is_over else range(run.epoch, epochs.stop):
         hooks.call("on_epoch_begin", epoch, {})
-        logs = training.measure(epoch)
+        logs = training.measure(run.pass_of(epoch), run.steps) or run.logs
         if testing and epoch + 1 in validated:
             for name, value in _test(testing).items():
                 logs[f"val_{name}"] = value
-        logs = dict(sorted(logs.items()))
+        logs = keras2.Logs(sorted(logs.items()))
+        run.finish_epoch()
         hooks.call("on_epoch_end", epoch, logs)
         if model.stop_training:
             break
+    if getattr(model.optimizer, "use_ema", False) and epochs:
+        model.optimizer.finalize_variable_values(model.trainable_weights)
     hooks.call("on_train_end", logs)
     return hooks.history
 

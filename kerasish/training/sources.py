@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -54,9 +54,12 @@ class Source:
         """A batch like the first one."""
         raise NotImplementedError
 
-    def portions(self, epoch: int, most: int) -> Iterator[Any]:
-        """The epoch's data in pieces, none of which goes past a multiple of `most` steps."""
+    def portions(self, epoch: int, most: int, done: int) -> Iterator[Any]:
+        """The epoch's data after `done` steps, in pieces that go past no multiple of `most`."""
         raise NotImplementedError
+
+    def skip(self, epochs: range, steps: int) -> None:
+        """Gets ready to go on as if these epochs, and `steps` of the next, had been read."""
 
 
 class Arrays(Source):
@@ -80,12 +83,12 @@ class Arrays(Source):
         key = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
         return tree.map_structure(lambda table: table if table is None else table[key], self.data)
 
-    def portions(self, epoch: int, most: int) -> Iterator[tuple[Rows, int]]:
+    def portions(self, epoch: int, most: int, done: int) -> Iterator[tuple[Rows, int]]:
         """The epoch's rows, in stretches of equal batches, each with its batch size.
 
         An epoch that is shorter than the data goes on where the one before it stopped.
         """
-        size, done, shuffled = self.batch_size, 0, -1
+        size, shuffled = self.batch_size, -1
         order: Rows = self.rows
         while done < self.steps:
             number, index = divmod(epoch * self.steps + done, self.batches)
@@ -112,9 +115,18 @@ class Stream(Source):
         data = as_batch(self._model, *unpack_x_y_sample_weight(batch))
         return self.class_weights.add_to(data) if self.class_weights else data
 
-    def portions(self, epoch: int, most: int) -> Iterator[Any]:
-        """The epoch's batches, as arrays."""
-        return map(self._prepared, self._raw_batches(epoch))
+    def portions(self, epoch: int, most: int, done: int) -> Iterator[Any]:
+        """The epoch's batches, as arrays. The `done` ones have been read by `skip`."""
+        return map(self._prepared, self._rest if done else self._raw_batches(epoch))
+
+    def skip(self, epochs: range, steps: int) -> None:
+        for epoch in epochs:
+            self._skip_epoch(epoch)
+        self._rest = self._raw_batches(epochs.stop)
+        deque(islice(self._rest, steps), maxlen=0)
+
+    def _skip_epoch(self, epoch: int) -> None:
+        raise NotImplementedError
 
 
 class Indexed(Stream):
@@ -153,6 +165,10 @@ class Indexed(Stream):
             if batches and self.shuffler and number != shuffled:
                 order, shuffled = self.shuffler.order(batches, number), number
             yield index if order is None else int(order[index])
+
+    def _skip_epoch(self, epoch: int) -> None:
+        self._dataset.on_epoch_begin()
+        self._dataset.on_epoch_end()
 
     def _raw_batches(self, epoch: int) -> Iterator[Any]:
         dataset = self._dataset
@@ -217,6 +233,10 @@ class Iterated(Stream):
                 f"A {kind.__name__} can be read only once, but {epochs} epochs need it. Make it "
                 f"loop for ever and pass `{self._steps_name}`, or use a PyDataset."
             )
+
+    def _skip_epoch(self, epoch: int) -> None:
+        # To begin a whole pass is enough for data that is shuffled anew each time.
+        deque(islice(self._raw_batches(epoch), 1 if self._is_whole else None), maxlen=0)
 
     def _raw_batches(self, epoch: int) -> Iterator[Any]:
         if (self._is_whole or epoch == 0) and not self._is_unread:

@@ -122,6 +122,11 @@ class Steps:
             x, _, _ = unpack_x_y_sample_weight(data)
             self._model.build_for(_as_tensors(self._model, x))
 
+    def rehearse(self, data: Any) -> None:
+        """Makes what a training step on `data` would, such as metrics and slots, but takes none."""
+        if self["train"].program(data) is None:
+            rehearsal.by_running(_FUNCTIONS["train"], ((self._model, data), {}))
+
     def check_eagerly(self, mode: str, source: Arrays) -> list[str] | None:
         """What a program's checks would find in the targets, and the names that will be logged.
 
