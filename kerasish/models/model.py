@@ -169,6 +169,23 @@ class Model(Trainable, Layer):
         text = summarize(self, line_length, positions, expand_nested, show_trainable, layer_range)
         (print_fn or print)(text)
 
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
+        input_signature: Any = None,
+        opset_version: int | None = None,
+    ) -> None:
+        """Writes the model for inference without kerasish. `format` must be "onnx".
+
+        Each `None` in the inputs' shapes stays open. `input_signature` replaces those shapes and
+        dtypes: it has an InputSpec, a TensorSpec or an array for each input.
+        """
+        from kerasish.export.exporting import export
+
+        export(self, filepath, format, verbose, input_signature, opset_version)
+
     def get_config(self) -> dict[str, Any]:
         """The graph's layers and connections, or else the arguments of the subclass."""
         args, kwargs = ((), {}) if is_ours(type(self)) else self._constructed_with

@@ -1,0 +1,1 @@
+"""Writes a model's traced graph as ONNX, for `model.export`."""
