@@ -11,10 +11,11 @@ __version__ = "2.20.0"
 # `from module import *` for every name in that module's `__all__`.
 if TYPE_CHECKING:
     from kerasish.core import GradientTape, Tensor
-    from kerasish.tf import bitwise, linalg, math, nn, random
+    from kerasish.tf import audio, bitwise, image, io, linalg, math, nn, random, strings
     from kerasish.tf.arrays import *
     from kerasish.tf.linalg import *
     from kerasish.tf.math import *
     from kerasish.tf.selection import *
+    from kerasish.tf.strings import *
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

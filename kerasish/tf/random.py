@@ -1,6 +1,6 @@
 """`tf.random`. An op's `seed` names a stream of values, which `set_seed` restarts."""
 
-from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from kerasish import ops, random
@@ -47,37 +47,35 @@ def _key(seed: Any) -> Tensor:
     return ops.cast(convert(seed), UINT32)
 
 
-def _three_ways(function: Op, first: str, **defaults: Any) -> tuple[Op, Op, Op]:
-    """`function(*arguments, seed)` as an op, as a stateless op, and as a Generator's method."""
+def seeded(function: Op, first: str, **defaults: Any) -> tuple[Op, Op]:
+    """`function(*arguments, seed)` as an op, and as a stateless op, whose seed follows `first`."""
     count = len(first.split())
-    ways: list[Callable[..., Tensor]] = [
-        lambda *args: function(*args[:-1], random.stream(args[-1])),
-        lambda *args: function(*args[:count], *args[count + 1 :], _key(args[count])),
-        lambda self, *args: function(*args, self._seeds),
-    ]
-    for way in ways:
-        way.__name__, way.__doc__ = function.__name__.strip("_"), function.__doc__
+
+    def stateful(*args: Any) -> Tensor:
+        return function(*args[:-1], random.stream(args[-1]))
+
+    def stateless(*args: Any) -> Tensor:
+        return function(*args[:count], *args[count + 1 :], _key(args[count]))
+
     return (
-        spell(ways[0], first, **defaults, seed=None),
-        spell(ways[1], f"{first} seed", **defaults),
-        spell(ways[2], f"self {first}", **defaults),
+        spell(wraps(function)(stateful), first, **defaults, seed=None),
+        spell(wraps(function)(stateless), f"{first} seed", **defaults),
     )
 
 
+def _method(function: Op, **defaults: Any) -> Op:
+    return spell(lambda self, *args: function(*args, self._seeds), "self shape", **defaults)
+
+
 _BELL = {"mean": 0.0, "stddev": 1.0, "dtype": FLOAT32}
-normal, stateless_normal, _own_normal = _three_ways(random.normal, "shape", **_BELL)
-truncated_normal, stateless_truncated_normal, _own_truncated_normal = _three_ways(
-    random.truncated_normal, "shape", **_BELL
-)
-uniform, stateless_uniform, _own_uniform = _three_ways(
-    _uniform, "shape", minval=0, maxval=None, dtype=FLOAT32
-)
-categorical, stateless_categorical, _ = _three_ways(
-    random.categorical, "logits num_samples", dtype=INT64
-)
-gamma = _three_ways(_gamma, "shape alpha", beta=None, dtype=FLOAT32)[0]
-poisson = _three_ways(_poisson, "shape lam", dtype=FLOAT32)[0]
-shuffle = _three_ways(_shuffle, "value")[0]
+_RANGE = {"minval": 0, "maxval": None, "dtype": FLOAT32}
+normal, stateless_normal = seeded(random.normal, "shape", **_BELL)
+truncated_normal, stateless_truncated_normal = seeded(random.truncated_normal, "shape", **_BELL)
+uniform, stateless_uniform = seeded(_uniform, "shape", **_RANGE)
+categorical, stateless_categorical = seeded(random.categorical, "logits num_samples", dtype=INT64)
+gamma = seeded(_gamma, "shape alpha", beta=None, dtype=FLOAT32)[0]
+poisson = seeded(_poisson, "shape lam", dtype=FLOAT32)[0]
+shuffle = seeded(_shuffle, "value")[0]
 
 
 @op
@@ -89,7 +87,8 @@ def split(seed: Any, num: int = 2) -> Tensor:
 class Generator:
     """A source of random values of its own, whose `state` is a variable."""
 
-    normal, truncated_normal, uniform = _own_normal, _own_truncated_normal, _own_uniform
+    normal, uniform = _method(random.normal, **_BELL), _method(_uniform, **_RANGE)
+    truncated_normal = _method(random.truncated_normal, **_BELL)
 
     def __init__(self, seed: int | None = None) -> None:
         self._seeds = random.SeedGenerator(seed)

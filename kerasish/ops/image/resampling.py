@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 
 from kerasish.core import DType, Size, Tensor, convert
-from kerasish.core.arithmetic import cast, where
-from kerasish.core.dtypes import FLOAT64
+from kerasish.core.arithmetic import cast, reshape, where
+from kerasish.core.dtypes import FLOAT64, INT32, INT64
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.shapes import is_static
 from kerasish.ops import elementwise, reductions
 from kerasish.ops.creation import positions
+from kerasish.ops.shaping import along
 from kerasish.ops.tensors import as_float
 
 
@@ -19,6 +20,13 @@ def _cubic(distance: Tensor) -> Tensor:
     """Keys's kernel with a = -0.5, which reproduces quadratics."""
     near = 1 + distance * distance * (1.5 * distance - 2.5)
     far = -0.5 * (distance - 1) * (distance - 2) ** 2
+    return where(distance < 1, near, where(distance < 2, far, 0))
+
+
+def _mitchell(distance: Tensor) -> Tensor:
+    """Mitchell and Netravali's cubic with B = C = 1/3."""
+    near = 8 / 9 + distance * distance * (7 / 6 * distance - 2)
+    far = (8 - 7 * distance) * (distance - 2) ** 2 / 18
     return where(distance < 1, near, where(distance < 2, far, 0))
 
 
@@ -32,30 +40,67 @@ def _lanczos(radius: int, distance: Tensor) -> Tensor:
 KERNELS: dict[str, Callable[[Tensor], Tensor]] = {
     "bilinear": lambda distance: elementwise.maximum(1 - distance, 0),
     "bicubic": _cubic,
+    "gaussian": lambda distance: where(distance < 1.5, elementwise.exp(-2 * distance**2), 0),
+    "mitchellcubic": _mitchell,
     "lanczos3": partial(_lanczos, 3),
     "lanczos5": partial(_lanczos, 5),
 }
 
 
-def _matrix(old: Size, new: Size, interpolation: str, dtype: DType) -> Tensor:
-    """The `(new, old)` weights, for pixels whose centres lie at halves. Each row sums to 1."""
+def _places(old: Size, new: Size) -> tuple[Tensor, Tensor]:
+    """Where the new pixels lie among the old, whose centres are at halves, and their spacing."""
     scale = convert(old, FLOAT64) / convert(new, FLOAT64)
-    places = (cast(positions(new, 0, 2), FLOAT64) + 0.5) * scale - 0.5
-    weights = KERNELS[interpolation](abs(places - cast(positions(old), FLOAT64)))
+    return (cast(positions(new), FLOAT64) + 0.5) * scale - 0.5, scale
+
+
+def _matrix(old: Size, new: Size, interpolation: str, antialias: bool, dtype: DType) -> Tensor:
+    """The `(new, old)` weights. Each row sums to 1."""
+    places, scale = _places(old, new)
+    distance = abs(places[:, None] - cast(positions(old), FLOAT64))
+    if interpolation == "area":  # How far an old and a new pixel overlap.
+        weights = elementwise.clip((scale + 1) / 2 - distance, 0, elementwise.minimum(scale, 1))
+    else:
+        reach = elementwise.maximum(scale, 1) if antialias else 1
+        weights = KERNELS[interpolation](distance / reach)
     return cast(weights / reductions.sum(weights, 1, keepdims=True), dtype)
 
 
 _constant_matrix = lru_cache(maxsize=32)(_matrix)
 
 
-def resample(x: Tensor, sizes: Mapping[int, Size], interpolation: str) -> Tensor:
-    """`x` as floats, with each axis in `sizes` brought to its size by one of the `KERNELS`."""
-    x = as_float(x)
+def _between_neighbours(x: Tensor, axis: int, new: Size) -> Tensor:
+    last = x.dims[axis] - 1
+    places = elementwise.clip(_places(last + 1, new)[0], 0, last)
+    below = cast(places, INT32)
+    low, high = along(x, axis, below), along(x, axis, elementwise.minimum(below + 1, last))
+    share = reshape(cast(places - below, x.dtype), (new,) + (1,) * (x.ndim - axis - 1))
+    return low + (high - low) * share
+
+
+def resample(
+    x: Tensor, sizes: Mapping[int, Size], interpolation: str, antialias: bool = False
+) -> Tensor:
+    """`x` with each axis in `sizes` brought to its size: as floats, unless by "nearest".
+
+    `interpolation` is that, "area", or one of the `KERNELS`, which `antialias` widens to shrink.
+    """
+    x = x if interpolation == "nearest" else as_float(x)
     letters = string.ascii_lowercase[: x.ndim]
+    changed = [
+        (axis, x.dims[axis], new) for axis, new in sorted(sizes.items()) if new != x.dims[axis]
+    ]
+    # A product would compile for each photo's size, and visit all the pixels that shrinking skips.
+    shrinks = any(is_static((old, new)) and new < old for _, old, new in changed)
+    if interpolation == "bilinear" and not antialias and (shrinks or x.node is None):
+        for axis, _, new in changed:
+            x = _between_neighbours(x, axis, new)
+        return x
     # Inner axes go first: their products are the less efficient, so they get the smaller tensor.
-    for axis, new in sorted(sizes.items(), reverse=True):
-        if new != (old := x.dims[axis]):
+    for axis, old, new in reversed(changed):
+        if interpolation == "nearest":
+            x = along(x, axis, (2 * cast(positions(new), INT64) + 1) * old // (2 * new))
+        else:
             make = _constant_matrix if is_static((old, new)) else _matrix
             product = Contract("N" + letters[axis], letters, letters.replace(letters[axis], "N"))
-            x = product(make(old, new, interpolation, x.dtype), x)
+            x = product(make(old, new, interpolation, antialias, x.dtype), x)
     return x

@@ -1,0 +1,57 @@
+"""Measures the edges and the likeness of images."""
+
+from typing import Any
+
+from kerasish.core import Tensor
+from kerasish.core.arithmetic import broadcast_to, cast, reshape
+from kerasish.core.conversion import convert, promote
+from kerasish.ops import reductions
+from kerasish.ops.activations import softmax
+from kerasish.ops.convolution import depthwise_conv
+from kerasish.ops.creation import positions
+from kerasish.ops.image.geometry import image_axes
+from kerasish.ops.padding import pad
+from kerasish.ops.shaping import moveaxis, stack
+from kerasish.ops.tensors import as_float
+
+
+def _filtered(x: Tensor, kernel: Tensor) -> Tensor:
+    """Each channel of channels-last images under one matrix, wherever that fits."""
+    spread = broadcast_to(cast(kernel, x.dtype)[..., None, None], (*kernel.dims, x.dims[-1], 1))
+    out = depthwise_conv(reshape(x, (-1, *x.dims[-3:])), spread, data_format="channels_last")
+    return reshape(out, x.dims[:-3] + out.dims[1:])
+
+
+def sobel_edges(images: Any, data_format: str | None = None) -> Tensor:
+    """The slopes down and across, on a new last axis."""
+    x, _, _, channels = image_axes(as_float(images), data_format)
+    x = pad(
+        moveaxis(x, channels, -1), [(0, 0)] * (x.ndim - 3) + [(1, 1), (1, 1), (0, 0)], "reflect"
+    )
+    down = convert([[-1, -2, -1], [0, 0, 0], [1, 2, 1]])
+    return moveaxis(stack([_filtered(x, down), _filtered(x, down.T)], -1), -2, channels)
+
+
+def ssim(
+    image1: Any,
+    image2: Any,
+    max_val: float = 1.0,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+    data_format: str | None = None,
+) -> Tensor:
+    """The structural similarity of each pair of images, which is 1 if they are equal."""
+    first, second = map(as_float, promote(image1, image2))
+    x, y = (moveaxis(one, image_axes(one, data_format)[3], -1) for one in (first, second))
+    offsets = cast(positions(filter_size), x.dtype) - (filter_size - 1) / 2
+    bell = softmax(-0.5 * (offsets / filter_sigma) ** 2)
+    mean_x, mean_y, cross, power = (
+        _filtered(_filtered(values, bell[:, None]), bell[None])
+        for values in (x, y, x * y, x * x + y * y)
+    )
+    agreement, energy = 2 * mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
+    c1, c2 = (k1 * max_val) ** 2, (k2 * max_val) ** 2
+    structure = (2 * cross - agreement + c2) / (power - energy + c2)
+    return reductions.mean((agreement + c1) / (energy + c1) * structure, (-3, -2, -1))

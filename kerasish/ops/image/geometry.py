@@ -1,0 +1,116 @@
+"""Resizes, crops and pads an image or a batch of them."""
+
+from typing import Any
+
+from kerasish.core import Size, Tensor, convert
+from kerasish.core.arithmetic import as_dims, cast
+from kerasish.core.errors import suggest
+from kerasish.ops import elementwise, indexing
+from kerasish.ops.image.resampling import KERNELS, resample
+from kerasish.ops.padding import pad
+from kerasish.ops.shaping import along
+from kerasish.ops.windows import checked_format
+
+
+def image_axes(images: Any, data_format: str | None) -> tuple[Tensor, int, int, int]:
+    """`images` as a tensor, and its axes for the rows, the columns and the channels."""
+    x = convert(images)
+    if x.ndim not in (3, 4):
+        raise ValueError(
+            f"Received shape {x.shape}, but expected an image with three axes, or a batch of them. "
+            "Add an axis for the channels with `x[..., None]`."
+        )
+    first, second, third = range(x.ndim - 3, x.ndim)
+    is_last = checked_format(data_format) == "channels_last"
+    return (x, first, second, third) if is_last else (x, second, third, first)
+
+
+def _margins(before: Any, after: Any, total: Size) -> tuple[Size, Size]:
+    """The widths on both sides of an axis, from any two of them and their sum."""
+    if [before is None, after is None, total is None].count(True) != 1:
+        raise ValueError("For each axis, give exactly two of its two sides and its target size.")
+    if total is not None:
+        before, after = (total - after, after) if before is None else (before, total - before)
+    widths = as_dims((before, after))
+    if any(type(width) is int and width < 0 for width in widths):
+        raise ValueError(f"The box does not fit: the widths on its sides would be {widths}.")
+    return widths[0], widths[1]
+
+
+def _all_margins(x: Tensor, sign: int, *sides: tuple[int, Any, Any, Any]) -> list[Any]:
+    widths = [(0, 0)] * x.ndim
+    for axis, before, after, target in sides:
+        gap = None if target is None else sign * (as_dims(target)[0] - x.dims[axis])
+        widths[axis] = _margins(before, after, gap)
+    return widths
+
+
+def pad_images(
+    images: Any,
+    top_padding: Any = None,
+    left_padding: Any = None,
+    bottom_padding: Any = None,
+    right_padding: Any = None,
+    target_height: Any = None,
+    target_width: Any = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """Images with zeros around them. For each axis, give two of its sides and its target size."""
+    x, rows, columns, _ = image_axes(images, data_format)
+    vertical = rows, top_padding, bottom_padding, target_height
+    horizontal = columns, left_padding, right_padding, target_width
+    return pad(x, _all_margins(x, 1, vertical, horizontal))
+
+
+def crop_images(
+    images: Any,
+    top_cropping: Any = None,
+    left_cropping: Any = None,
+    bottom_cropping: Any = None,
+    right_cropping: Any = None,
+    target_height: Any = None,
+    target_width: Any = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """Images without their margins. For each axis, give two of its sides and its target size."""
+    x, rows, columns, _ = image_axes(images, data_format)
+    vertical = rows, top_cropping, bottom_cropping, target_height
+    horizontal = columns, left_cropping, right_cropping, target_width
+    widths = _all_margins(x, -1, vertical, horizontal)
+    dims = [size - sum(pair) for size, pair in zip(x.dims, widths, strict=True)]
+    if any(type(size) is int and size < 0 for size in dims):
+        raise ValueError(f"Cannot crop {widths} from shape {x.shape}: that is more than it has.")
+    return indexing.slice(x, [before for before, _ in widths], dims)
+
+
+def resize(
+    images: Any,
+    size: Any,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_mode: str = "constant",
+    fill_value: float = 0.0,
+    data_format: str | None = None,
+) -> Tensor:
+    """Images brought to `size`, a height and a width, in their own dtype."""
+    x, rows, columns, _ = image_axes(images, data_format)
+    if interpolation not in (known := [*KERNELS, "nearest", "area"]):
+        raise ValueError(f"Unknown {interpolation=}. {suggest(interpolation, known)}")
+    if len(dims := as_dims(size)) != 2 or any(type(n) is int and n < 1 for n in dims):
+        raise ValueError(f"Received {size=}, but expected a height and a width, both from 1 up.")
+    if fill_mode != "constant" or (crop_to_aspect_ratio and pad_to_aspect_ratio):
+        raise ValueError('Either crop to the aspect ratio or pad to it, with fill_mode="constant".')
+    if crop_to_aspect_ratio or pad_to_aspect_ratio:
+        height, width = x.dims[rows], x.dims[columns]
+        fitting = {rows: width * dims[0] // dims[1], columns: height * dims[1] // dims[0]}
+        for axis, new in fitting.items():
+            spare = (x.dims[axis] - new) // 2
+            if crop_to_aspect_ratio and x.dims[axis] > new:
+                x = along(x, axis, slice(spare, spare + max(new, 1)))
+            elif pad_to_aspect_ratio and x.dims[axis] < new:
+                widths = [((new - x.dims[axis]) // 2 * (a == axis),) * 2 for a in range(x.ndim)]
+                x = pad(x, widths, constant_values=fill_value)
+    out = resample(x, {rows: dims[0], columns: dims[1]}, interpolation, antialias)
+    return out if out.dtype is x.dtype else cast(elementwise.round(out), x.dtype)

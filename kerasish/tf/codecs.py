@@ -1,0 +1,151 @@
+"""Images to the bytes of their files, and back, through Pillow.
+
+An image's shape depends on the data, so these run eagerly.
+"""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from kerasish import ops
+from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core.dtypes import UINT8, UINT16
+from kerasish.ops.text import as_text
+from kerasish.tf.spelling import only, op
+
+__all__ = [
+    "convert_image_dtype", "decode_bmp", "decode_gif", "decode_image", "decode_jpeg", "decode_png",
+    "encode_jpeg", "encode_png", "is_jpeg",
+]  # fmt: skip
+
+_FORMATS = "JPEG", "PNG", "GIF", "BMP", "WEBP"
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+@op
+def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tensor:
+    """`image` rescaled: floats run to 1, and integers to their greatest. It always saturates."""
+    x, dtype = convert(image), as_dtype(dtype)
+    old, new = (1 if t.kind == "f" else 2 ** (t.bits - (t.kind == "i")) for t in (x.dtype, dtype))
+    if old == new:
+        return ops.cast(x, dtype)
+    if dtype.kind == "f":
+        return ops.cast(x, dtype) * (1 / (old - 1))
+    if x.dtype.kind == "f":
+        return ops.cast(x * (new - 0.5), dtype)
+    if old > new:
+        return ops.saturate_cast(x // (old // new), dtype)
+    return ops.saturate_cast(x, dtype) * (new // old)
+
+
+def _pixels(frame: Any, channels: int | None) -> np.ndarray:
+    if frame.mode == "I;16":  # Pillow would clip these to 8 bits, in place of scaling them.
+        grey = np.array(frame, np.uint16)
+        alpha = [np.full_like(grey, 0xFFFF)] * (channels in (2, 4))
+        return np.stack([grey] * (3 if (channels or 1) > 2 else 1) + alpha, -1)
+    own = (1 if frame.mode in ("1", "L", "LA") else 3) + frame.has_transparency_data
+    pixels = np.array(frame.convert(_MODES[channels or own]))
+    return pixels.reshape(*pixels.shape[:2], -1)
+
+
+def _decoded(contents: Any, channels: int | None, dtype: Any, animate: bool = False) -> Tensor:
+    from PIL import Image, ImageSequence
+
+    only("channels", channels, None, 0, *_MODES)
+    data = as_text(contents).item()
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            channels = channels or (3 if image.format == "GIF" else None)
+            if animate and image.format == "GIF":
+                pixels = np.stack([_pixels(f, channels) for f in ImageSequence.Iterator(image)])
+            else:
+                pixels = _pixels(image, channels)
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(
+            f"These {len(data)} bytes, which start with {data[:24]!r}, are no whole image in one "
+            f"of the formats {', '.join(_FORMATS)} ({error}). Pass what `tf.io.read_file` gives."
+        ) from None
+    if as_dtype(dtype) is UINT16 and pixels.dtype == np.uint8:
+        if image.format == "PNG" and data[24] == 16:
+            raise NotImplementedError("A 16-bit colour PNG can be read only with dtype=tf.uint8.")
+        return Tensor(pixels.astype(np.uint16) * np.uint16(257))
+    return convert_image_dtype(Tensor(pixels), dtype)
+
+
+@op
+def decode_image(
+    contents: Any, channels: int | None = None, dtype: Any = UINT8, expand_animations: bool = True
+) -> Tensor:
+    """The `(height, width, channels)` pixels of a file's bytes; a GIF has an axis of frames too."""
+    return _decoded(contents, channels, dtype, expand_animations)
+
+
+@op
+def decode_png(contents: Any, channels: int = 0, dtype: Any = UINT8) -> Tensor:
+    """`decode_image` for one frame."""
+    return _decoded(contents, channels, dtype)
+
+
+@op
+def decode_jpeg(
+    contents: Any, channels: int = 0, ratio: int = 1, *, dct_method: str = ""
+) -> Tensor:
+    """`decode_image` for one frame, always by the accurate transform."""
+    only("ratio", ratio, 1)
+    only("dct_method", dct_method, "", "INTEGER_ACCURATE")
+    return _decoded(contents, channels, UINT8)
+
+
+decode_bmp = decode_png
+
+
+@op
+def decode_gif(contents: Any) -> Tensor:
+    """The `(frames, height, width, 3)` pixels of a GIF file's bytes."""
+    return _decoded(contents, 3, UINT8, animate=True)
+
+
+@op
+def is_jpeg(contents: Any) -> Tensor:
+    """Whether the bytes start as a JPEG file does."""
+    return convert(as_text(contents).item().startswith(b"\xff\xd8\xff"))
+
+
+def _encoded(image: Any, kind: str, **options: Any) -> Tensor:
+    from PIL import Image
+
+    x = convert(image)
+    if (
+        x.dtype is not UINT8
+        or x.ndim != 3
+        or x.dims[-1] not in ((1, 3) if kind == "JPEG" else _MODES)
+    ):
+        raise ValueError(
+            f"Received {x.dtype} values of shape {x.shape}, but expected one uint8 image with its "
+            "channels last. Use `tf.image.convert_image_dtype`."
+        )
+    file, pixels = io.BytesIO(), x.concrete()
+    Image.fromarray(pixels[..., 0] if x.dims[-1] == 1 else pixels).save(file, kind, **options)
+    return convert(file.getvalue())
+
+
+@op
+def encode_png(image: Any, compression: int = -1) -> Tensor:
+    """The bytes of a PNG file."""
+    return _encoded(image, "PNG", compress_level=compression)
+
+
+@op
+def encode_jpeg(
+    image: Any,
+    format: str = "",
+    quality: int = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+) -> Tensor:
+    """The bytes of a JPEG file."""
+    only("format", format, "", "grayscale" if ops.shape(image)[-1:] == (1,) else "rgb")
+    options = {"quality": int(quality), "progressive": progressive, "optimize": optimize_size}
+    return _encoded(image, "JPEG", subsampling=2 if chroma_downsampling else 0, **options)

@@ -1,0 +1,16 @@
+"""`tf.io`: files, and the images and records in them."""
+
+from kerasish.tf.codecs import *
+from kerasish.tf.io import gfile
+from kerasish.tf.io.files import *
+
+_RECORDS = ("TFRecord", "Feature", "parse_", "serialize_")
+
+
+def __getattr__(name: str) -> object:
+    if any(word in name for word in _RECORDS):
+        raise NotImplementedError(
+            f"tf.io.{name} belongs to TFRecord files, which are not supported. Keep the data in "
+            "NumPy, CSV or image files, and read those with `tf.data.Dataset`."
+        )
+    raise AttributeError(f"module 'tf.io' has no attribute {name!r}")

@@ -1,0 +1,196 @@
+"""`tf.strings`: functions of tensors of bytes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kerasish import ops
+from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core.dtypes import BOOL, FLOAT32, INT32, STRING, limits
+from kerasish.core.shapes import normalize_axis
+from kerasish.core.sizes import as_sizes
+from kerasish.ops.text import (
+    EachElement,
+    as_text,
+    decoded,
+    encoded,
+    regular_expression,
+    replace_matches,
+)
+from kerasish.tf.spelling import Op, only, op, refuse_ragged, spell
+
+# This is also spelled without `strings`.
+__all__ = ["as_string"]
+
+
+def _each(function: Op, *settings: str, dtype: Any = STRING, **defaults: Any) -> Op:
+    """The op that applies `function(element, *settings)` to each string of its `input`."""
+
+    def apply(input: Any, *options: Any) -> Tensor:
+        return EachElement(function, dtype, tuple(map(as_sizes, options)))(as_text(input))
+
+    apply.__name__, apply.__doc__ = function.__name__.strip("_"), function.__doc__
+    return spell(apply, " ".join(("input", *settings)), **defaults)
+
+
+def _units(text: bytes, unit: str) -> Any:
+    only("unit", unit, "BYTE", "UTF8_CHAR")
+    return text if unit == "BYTE" else decoded(text)
+
+
+def _letters(text: bytes, encoding: str) -> Any:
+    only("encoding", encoding.lower(), "", "utf-8")
+    return decoded(text) if encoding else text
+
+
+def _full_match(text: bytes, pattern: Any) -> bool:
+    """Whether the whole string matches the pattern."""
+    return bool(regular_expression(pattern).fullmatch(decoded(text)))
+
+
+lower = _each(lambda text, encoding: encoded(_letters(text, encoding).lower()), encoding="")
+upper = _each(lambda text, encoding: encoded(_letters(text, encoding).upper()), encoding="")
+strip = _each(bytes.strip)
+length = _each(lambda text, unit: len(_units(text, unit)), dtype=INT32, unit="BYTE")
+regex_full_match = _each(_full_match, "pattern", dtype=BOOL)
+regex_replace = _each(replace_matches, "pattern", "rewrite", replace_global=True)
+
+
+def _part(text: bytes, start: int, count: int, unit: str) -> bytes:
+    units = _units(text, unit)
+    if abs(start) > len(units):
+        raise ValueError(f"Position {start} is outside the string {text!r:.200}.")
+    return encoded(units[start:][: None if count < 0 else count])
+
+
+@op
+def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Tensor:
+    """`len` bytes or characters of each string, from position `pos`."""
+    return EachElement(_part, STRING, (unit,))(as_text(input), convert(pos), convert(len))
+
+
+def _number(text: bytes, dtype: Any) -> float:
+    try:
+        number = (float if dtype.kind == "f" else int)(text.replace(b"_", b"?"))
+    except ValueError:
+        number = None
+    if number is None or number < limits(dtype)[0] or number > limits(dtype)[1]:
+        raise ValueError(f"The string {text!r:.200} is no number of dtype {dtype}.")
+    return number
+
+
+@op
+def to_number(input: Any, out_type: Any = FLOAT32) -> Tensor:
+    """The number that each string spells."""
+    return EachElement(_number, dtype := as_dtype(out_type), (dtype,))(as_text(input))
+
+
+def _spelled(value: Any, layout: bytes) -> bytes:
+    return layout % (str(value).lower().encode() if isinstance(value, bool) else value)
+
+
+@op
+def as_string(
+    input: Any,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: str = "",
+) -> Tensor:
+    """Each number as a string, as C's `printf` writes it."""
+    x = convert(input)
+    only("fill", fill, "", " ", "+", "-", "0", "#")
+    kinds = {"f": "e" if scientific else "g" if shortest else "f", "b": "s", "s": "s"}
+    layout = f"%{fill}{max(width, 0) or ''}{f'.{precision}' * (precision >= 0)}"
+    return EachElement(_spelled, STRING, (encoded(layout + kinds.get(x.dtype.kind, "d")),))(x)
+
+
+def _joined(*parts: bytes) -> bytes:
+    return parts[-1].join(parts[:-1])
+
+
+@op
+def join(inputs: Sequence[Any], separator: Any = "") -> Tensor:
+    """The matching strings of several tensors, joined."""
+    return EachElement(_joined)(*map(as_text, inputs), as_text(separator))
+
+
+@op
+def reduce_join(
+    inputs: Any, axis: Any = None, keepdims: bool = False, separator: Any = ""
+) -> Tensor:
+    """The strings joined along each axis in turn, or along all of them from the last."""
+    x = as_text(inputs)
+    given = range(x.ndim)[::-1] if axis is None else np.ravel(as_sizes(axis))
+    axes = [normalize_axis(one, x.ndim) for one in given]
+    for one in axes:
+        parts = ops.unstack(x, axis=one) or [
+            ops.full(x.dims[:one] + x.dims[one + 1 :], b"", STRING)
+        ]
+        x = ops.expand_dims(join(parts, separator), one)
+    return x if keepdims else ops.squeeze(x, axes)
+
+
+def _one(input: Any, name: str) -> bytes:
+    """The only string. The sizes that follow from it depend on the data, so this runs eagerly."""
+    x = as_text(input)
+    if x.ndim:
+        refuse_ragged(
+            f"{name} of several strings",
+            "Apply it to one string at a time, as in `Dataset.map`, and then use `padded_batch`.",
+        )
+    return x.item()
+
+
+@op
+def split(input: Any, sep: Any = None, maxsplit: int = -1) -> Tensor:
+    """The parts of one string between each `sep`, or between runs of white space."""
+    separator = None if sep is None else as_text(sep).item() or None
+    return as_text(_one(input, "split").split(separator, maxsplit))
+
+
+@op
+def bytes_split(input: Any) -> Tensor:
+    """The bytes of one string, each as a string."""
+    return as_text([bytes([byte]) for byte in _one(input, "bytes_split")])
+
+
+def _characters(input: Any, encoding: str, errors: str) -> str:
+    only("errors", errors, "replace", "strict", "ignore")
+    return _one(input, "Decoding").decode(encoding, errors)
+
+
+@op
+def unicode_split(input: Any, input_encoding: str, errors: str = "replace") -> Tensor:
+    """The characters of one string, each as a string."""
+    return as_text([c.encode(input_encoding) for c in _characters(input, input_encoding, errors)])
+
+
+@op
+def unicode_decode(input: Any, input_encoding: str, errors: str = "replace") -> Tensor:
+    """The code points of one string."""
+    return convert(list(map(ord, _characters(input, input_encoding, errors))), INT32)
+
+
+def _character(code: int, encoding: str) -> bytes:
+    is_valid = 0 <= code < 0xD800 or 0xE000 <= code < 0x110000
+    return chr(code if is_valid else 0xFFFD).encode(encoding)
+
+
+@op
+def unicode_encode(input: Any, output_encoding: str) -> Tensor:
+    """The strings whose code points lie on the last axis."""
+    return reduce_join(EachElement(_character, STRING, (output_encoding,))(convert(input)), -1)
+
+
+@op
+def ngrams(data: Any, ngram_width: Any, separator: str = " ") -> Tensor:
+    """Each run of `ngram_width` strings on the last axis, joined. It may be several widths."""
+    x = as_text(data)
+    runs = [
+        [x[..., start : start + max(x.dims[-1] - width + 1, 0)] for start in range(width)]
+        for width in np.ravel(ngram_width).tolist()
+    ]
+    return ops.concatenate([join(parts, separator) for parts in runs], -1)
