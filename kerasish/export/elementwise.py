@@ -87,7 +87,7 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "less": Operator("Less", BOOL),
     "less_equal": Operator("LessOrEqual", BOOL),
     "equal": Operator("Equal", BOOL),
-    "not_equal": lambda x, y: ~(x == y),  # noqa: SIM201
+    "not_equal": lambda x, y: ~(x == y),
     "relu": lambda x: Operator("Relu")(x) if x.dtype.kind == "f" else where(x > 0, x, 0),
     "expm1": lambda x: TANH(0.5 * x) * (EXP(x) + 1),
     "erfc": lambda x: 1 - Operator("Erf")(x),

@@ -99,9 +99,8 @@ def export(
     from kerasish.export.onnx_model import LEAST_OPSET, to_onnx
 
     signature = _signature(model) if input_signature is None else input_signature
-    if not isinstance(signature, (list, tuple)):
-        signature = [signature]
-    elif model._graph_ends and len(signature) > 1:  # A graph takes all of its inputs as one.
+    # A graph takes all of its inputs as one argument.
+    if not isinstance(signature, (list, tuple)) or (model._graph_ends and len(signature) > 1):
         signature = [signature]
     try:
         graph, variables, results = _traced(model, signature)

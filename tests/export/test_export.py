@@ -11,6 +11,7 @@ from kerasish import layers, ops, tree
 from kerasish.core.settings import settings
 from kerasish.ops import special
 from tests.benchmarks import workloads
+from tests.layers import spatial_cases
 from tests.support.training import X, two_heads
 
 rng = np.random.default_rng(0)
@@ -50,6 +51,13 @@ def test_race_models_at_two_batch_sizes(name, path, monkeypatch):
     session = session_for(job.model, path)
     for rows in 1, 5:
         assert_agrees(session, job.model, job.x[:rows])
+
+
+@pytest.mark.parametrize(("name", "options", "shapes"), [row[:3] for row in spatial_cases.ROWS])
+def test_spatial_layers(name, options, shapes, path):
+    inputs = keras.Input(shapes[0][1:])
+    model = keras.Model(inputs, getattr(layers, name).from_config(options)(inputs))
+    assert_agrees(session_for(model, path), model, rng.normal(size=shapes[0]).astype("float32"))
 
 
 def test_sequences_of_any_length_with_masks(path):

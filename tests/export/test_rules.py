@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
-from kerasish import ops
+from kerasish import ops, tree
 from kerasish.core import Spec, Symbolic, as_dtype, convert
 from kerasish.core.primitive import Composite, Primitive
 from kerasish.core.primitives import elementwise
@@ -19,6 +19,7 @@ from kerasish.core.primitives.views import Iota, SizeValue
 from kerasish.core.tracing import trace
 from kerasish.export.onnx_model import to_onnx
 from tests.core.test_primitives import CASES, signed, subclasses
+from tests.ops import cases
 
 
 def exported(function, specs):
@@ -86,6 +87,26 @@ def test_elementwise_in_each_dtype_and_at_the_edges(primitive):
             rtol=tolerance * (kind == "f"),
             atol=0 if exact_near_zero or kind != "f" else tolerance,
         )
+
+
+# `erfinv` works in float64, for which onnxruntime has no Erf.
+@pytest.mark.parametrize(
+    "name", [name for name, case in cases.CASES.items() if case.compiles and "erfinv" not in name]
+)
+def test_each_op(name):
+    case, batch = cases.CASES[name], Symbolic()
+    inputs = case.inputs("float32")
+
+    def joined(*xs):
+        results = tree.flatten(case.call(ops, *xs))
+        return ops.concatenate([ops.reshape(ops.cast(x, "float32"), (-1,)) for x in results])
+
+    specs = [convert(x).spec for x in inputs]
+    if case.symbolic and specs and specs[0].dims:
+        first = specs[0].dims[:1]
+        specs = [Spec((batch, *s.dims[1:]), s.dtype) if s.dims[:1] == first else s for s in specs]
+    _, run = exported(joined, specs)
+    assert_allclose(run(*inputs), joined(*map(convert, inputs)).numpy(), 1e-4, 1e-5)
 
 
 def running(x, reverse=False):
