@@ -36,7 +36,6 @@ from kerasish.executors.native.nodes import (
     Assert,
     Copy,
     Fold,
-    Join,
     OverlapInto,
     Place,
     ScatterInto,
@@ -165,6 +164,7 @@ class Body:
         self.assertion: Instruction | None = None
         # Axes along which two elements may write to one place, and so must take turns.
         self.colliding: frozenset[Axis] = frozenset()
+        self.scattered_row: Instruction | None = None
         self._known: dict[tuple[Node, Position], Instruction] = {}
         for root in group.roots:
             self._add_root(root, self._own_position(domain(root)))
@@ -209,22 +209,22 @@ class Body:
         match root.primitive:
             case Fold(combine, axes):
                 kept = [ZERO if axis in axes else index for axis, index in enumerate(position)]
-                where = self._locate(root, (Index.of(self.part), *kept))
-                self.folds.append(Store(*where, self._value(root.inputs[0], position), combine))
-            case Join(axis):
-                starts, ones = [0] * len(position), [1] * len(position)
-                for part in root.inputs:
-                    self._store(root, windowed(position, starts, ones), self._value(part, position))
-                    starts[axis] += part.spec.dims[axis]
-            case Place(corner, steps):
-                value = self._value(root.inputs[1], position)
-                self._store(root, windowed(position, corner, steps), value)
+                total = self._locate(root, (Index.of(self.part), *kept))
+                self.folds.append(Store(*total, self._value(root.inputs[0], position), combine))
+            case Place(corners, steps, combine):
+                if combine:
+                    moving = [n for n, *at in zip(position, *corners, strict=True) if any(at)]
+                    self.colliding = frozenset().union(*[index.axes for index in moving])
+                for corner, part in zip(corners, root.inputs[1:], strict=True):
+                    value = self._value(part, position)
+                    self._store(root, windowed(position, corner, steps), value, combine)
             case ScatterInto(combine):
                 target, updates, *indices = root.inputs
                 split = len(position) - len(target.spec.dims) + len(indices)
                 self.colliding = frozenset().union(*[index.axes for index in position[:split]])
-                value = self._value(updates, position)
-                self._store(root, self._indexed(target, indices, position), value, combine)
+                where = self._indexed(target, indices, position)
+                self._store(root, where, self._value(updates, position), combine)
+                self.scattered_row = next(iter(where[0].terms), None)
             case OverlapInto(windows):
                 self.colliding = frozenset().union(*[index.axes for index in position[1:-1]])
                 value = self._value(root.inputs[1], position)

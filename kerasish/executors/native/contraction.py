@@ -5,8 +5,7 @@ an element at a time, by any strides. A work item is one *panel* of columns for 
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from kerasish.core.dtypes import INT64, UINT8
 from kerasish.executors.native.body import Body, Store
@@ -75,9 +74,12 @@ class _Contraction:
         self.is_in_place = self._can_read_in_place()
         # The tile itself can sum over a second axis, such as the rows of a convolution's window.
         is_whole = self.depth_step >= self.depth.extent
-        self.layers = self.sums.pop() if self.sums and self.is_in_place and is_whole else None
-        # Between slices of the depth, a whole block's totals wait in scratch.
-        self.resumes = bool(self.sums) or not is_whole
+        self.layers = self.sums.pop() if self.sums and is_whole else Run(Axis(1), 1)
+        self.layer_step = _balanced(self.layers.extent, _DEEPEST_PANEL // self.depth_step)
+        self.slices = math.ceil(self.depth.extent / self.depth_step)
+        self.slices *= math.ceil(self.layers.extent / self.layer_step)
+        # Between slices of the sum, a whole block's totals wait in scratch.
+        self.slices *= math.prod(run.extent for run in self.sums)
 
     @staticmethod
     def _stride(operand: tuple[Buffer, Index], run: Run | None) -> int:
@@ -106,13 +108,15 @@ class _Contraction:
         is_linear = all(isinstance(atom, Axis) for atom in store.offset.terms)
         return store if is_linear and store.offset.terms.get(self.columns.axis) == 1 else None
 
-    def _pack(self, scope: Scope, column: Value, end: Value, start: Value, stop: Value) -> None:
-        """Copies the columns up to `end`, from depth `start` to `stop`, to the start of scratch."""
+    def _pack(
+        self, scope: Scope, panel: Value, column: Value, end: Value, start: Value, stop: Value
+    ) -> None:
+        """Copies the columns up to `end`, from depth `start` to `stop`, to `panel`."""
         k, lanes, dtype, (buffer, offset) = self.k, self.lanes, self.dtype, self.right
         columns, depth = self.columns, self.depth
 
         def place(step: Value, first: Value) -> Value:
-            return k.scratch.at((step - start) * self.panel + (first - column), dtype)
+            return panel.at((step - start) * self.panel + (first - column), dtype)
 
         is_plain = all(columns.axis not in a.axes for a in offset.terms if a is not columns.axis)
         if lane_stride(offset, depth.axis, lanes) == 1 and is_plain:
@@ -138,7 +142,9 @@ class _Contraction:
         def routine(height: int, width: int) -> Value:
             fixed = stride if stride == 1 or height > _MOST_POINTERS else 0
             vectors = math.ceil(width / self.lanes)
-            tile = Tile(self.dtype, height, vectors, self.lanes, fixed, depth, bool(self.layers))
+            tile = Tile(
+                self.dtype, height, vectors, self.lanes, fixed, depth, self.layers.extent > 1
+            )
             return k.argument(multiply_tile(tile), POINTER)
 
         widths = (columns - 1) % self.panel + 1, min(columns, self.panel)
@@ -154,56 +160,64 @@ class _Contraction:
         with self.k.loop(0, self.k.argument(runs[0].extent)) as counter:
             self._sum_loops(scope.inside({runs[0].axis: counter}), runs[1:], inner)
 
+    def _steps(self, run: Run, step: int) -> Iterator[tuple[Value, Value]]:
+        """Emits a loop over pieces of `run`, if it has several, and gives each one's bounds."""
+        k, extent = self.k, self.k.argument(run.extent)
+        if step >= run.extent:
+            yield k.constant(0), extent
+            return
+        size = k.argument(step)
+        with k.loop(0, extent, size) as start:
+            yield start, k.intrinsic("smin", start + size, extent)
+
     def _item(self, scope: Scope, block: Value, panel: Value) -> None:
         k, dtype, rows, columns, depth = self.k, self.dtype, self.rows, self.columns, self.depth
-        column, row_step = panel * self.panel, k.argument(self.row_step)
+        column, row_step, layers = panel * self.panel, k.argument(self.row_step), self.layers
         right_edge = k.intrinsic("smin", column + self.panel, k.argument(columns.extent))
         top = block * row_step
         bottom = k.intrinsic("smin", top + row_step, k.argument(rows.extent))
         choose = self._tile_routine(panel.equals(k.argument(self.panels - 1)))
-        totals = k.scratch.at(SCRATCH_BYTES // 2, UINT8)
-        slices = math.ceil(depth.extent / self.depth_step) * math.prod(r.extent for r in self.sums)
-        slices_done = Local(k.constant(0))
+        totals, slices_done = k.scratch.at(SCRATCH_BYTES // 2, UINT8), Local(k.constant(0))
         direct, tile_rows = self._direct_store(), k.argument(self.height)
+        in_place, packed_layer = self.is_in_place, self.depth_step * self.panel
         strides = Strides(
-            *[self._stride(self.left, run) for run in (rows, depth)],
-            right=self._stride(self.right, depth) if self.is_in_place else self.panel,
+            rows=self._stride(self.left, rows),
+            left=self._stride(self.left, depth),
+            right=self._stride(self.right, depth) if in_place else self.panel,
             out=self._stride(direct[:2], rows) if direct else self.panel,
-            layers=self.layers.extent if self.layers else 1,
-            left_layer=self._stride(self.left, self.layers),
-            right_layer=self._stride(self.right, self.layers),
+            left_layer=self._stride(self.left, layers),
+            right_layer=self._stride(self.right, layers) if in_place else packed_layer,
         )
 
-        def slice_of_depth(operands: Scope, start: Any, stop: Value) -> None:
-            right = k.scratch
-            if self.is_in_place:
-                right = operands.inside({columns.axis: column, depth.axis: start}).address(
-                    *self.right
-                )
+        def add_slice(operands: Scope, low: Value, high: Value, start: Value, stop: Value) -> None:
+            right, at = k.scratch, {columns.axis: column, layers.axis: low, depth.axis: start}
+            if in_place:
+                right = operands.inside(at).address(*self.right)
             else:
-                self._pack(operands, column, right_edge, start, stop)
+                with k.loop(low, high) as layer:
+                    panel = k.scratch.at((layer - low) * k.argument(packed_layer), dtype)
+                    source = operands.inside({layers.axis: layer})
+                    self._pack(source, panel, column, right_edge, start, stop)
             resume = slices_done.value
             slices_done.value = resume + 1
             with k.loop(top, bottom, tile_rows) as row:
                 height = k.intrinsic("smin", bottom - row, tile_rows)
-                corner = operands.inside({rows.axis: row, columns.axis: column, depth.axis: start})
-                out = totals.at((row - top) * self.panel, dtype) if self.resumes else totals
+                corner = operands.inside(at | {rows.axis: row})
+                out = totals.at((row - top) * self.panel, dtype) if self.slices > 1 else totals
                 out = corner.address(direct.buffer, direct.offset) if direct else out
                 left, routine = corner.address(*self.left), choose(height < tile_rows)
-                k.call(routine, left, right, out, stop - start, resume, k.record(strides))
+                sizes = high - low, stop - start, resume, k.record(strides)
+                k.call(routine, left, right, out, *sizes)
                 if not direct:
-                    with k.when(resume.equals(k.argument(slices - 1) if self.resumes else 0)):
+                    with k.when(resume.equals(k.argument(self.slices - 1))):
                         self._epilogue(scope, out, row, height, column, right_edge)
 
-        def all_slices(operands: Scope) -> None:
-            extent = k.argument(depth.extent)
-            if not self.resumes:
-                return slice_of_depth(operands, k.constant(0), extent)
-            step = k.argument(self.depth_step)
-            with k.loop(0, extent, step) as start:
-                slice_of_depth(operands, start, k.intrinsic("smin", start + step, extent))
+        def add_slices(operands: Scope) -> None:
+            for low, high in self._steps(layers, self.layer_step):
+                for start, stop in self._steps(depth, self.depth_step):
+                    add_slice(operands, low, high, start, stop)
 
-        self._sum_loops(scope.without_instructions(), self.sums, all_slices)
+        self._sum_loops(scope.without_instructions(), self.sums, add_slices)
 
     def _epilogue(
         self, scope: Scope, tile: Value, top: Value, height: Value, column: Value, end: Value

@@ -62,7 +62,7 @@ def convolve_by_contracting(node: Node) -> Node | None:
     rule, (a, b) = node.primitive, map(Tensor.of, node.inputs)
     if not a.size or not b.size:
         return filled(node.spec, 0)
-    if winograd.suits(rule, rule.shapes(a.dims, b.dims), node.spec.dtype):
+    if winograd.suits(node):
         return winograd.convolve(rule, a, b, padded).node
     windows, kernel, output = _letters(rule)
     if rule.result == "input":

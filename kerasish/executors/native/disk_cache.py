@@ -1,4 +1,4 @@
-"""Keeps compiled code between processes. A cache that is missing, full or damaged only costs time."""
+"""Keeps compiled code between processes. A missing, full or damaged cache only costs time."""
 
 import hashlib
 import os

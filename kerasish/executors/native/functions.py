@@ -87,7 +87,7 @@ def _tanh(x: Value) -> Value:
 
 def _erf(x: Value) -> Value:
     size = _clamp(x.k.intrinsic("fabs", x), 0, 4)
-    return x.k.intrinsic("copysign", _expm1(-size * _polynomial(size, _ERF)), x)
+    return _expm1(-size * _polynomial(size, _ERF))
 
 
 def _log(x: Value) -> Value:
@@ -114,9 +114,14 @@ def _by_precision(name: str, in_float32: Callable[[Value], Value]) -> Callable[[
     return lambda x: in_float32(x) if x.dtype is FLOAT32 else from_library(name)(x)
 
 
-exp, expm1 = _by_precision("exp", _exp), _by_precision("expm1", _expm1)
-log, log1p = _by_precision("log", _log), _by_precision("log1p", _log1p)
-tanh, erf = _by_precision("tanh", _tanh), _by_precision("erf", _erf)
+def _keeping_sign(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """For a function that has the sign of its argument, even at -0."""
+    return lambda x: x.k.intrinsic("copysign", function(x), x)
+
+
+exp, expm1 = _by_precision("exp", _exp), _by_precision("expm1", _keeping_sign(_expm1))
+log, log1p = _by_precision("log", _log), _by_precision("log1p", _keeping_sign(_log1p))
+tanh, erf = _by_precision("tanh", _keeping_sign(_tanh)), _by_precision("erf", _keeping_sign(_erf))
 
 
 def widen(half: Value) -> Value:

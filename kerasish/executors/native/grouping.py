@@ -1,4 +1,4 @@
-"""Decides which nodes get a buffer. Every other node is computed inside the kernels that read it."""
+"""Decides which nodes get a buffer. The others are computed inside the kernels that read them."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,7 +17,6 @@ from kerasish.executors.native.nodes import (
     Blank,
     Fold,
     InPlace,
-    Join,
     Native,
     Nested,
     OnHost,
@@ -59,7 +58,7 @@ class Group:
 
 def domain(root: Node) -> tuple[int, ...]:
     """The shape that the loops for `root` run over."""
-    if isinstance(root.primitive, (Fold, Join)):
+    if isinstance(root.primitive, Fold):
         return root.inputs[0].spec.dims
     return (root.inputs[1] if isinstance(root.primitive, InPlace) else root).spec.dims
 
@@ -78,7 +77,7 @@ def _own_cost(node: Node) -> int:
 
 
 def _recomputing_costs(nodes: list[Node], stored: set[Node]) -> dict[Node, float]:
-    """What it costs to compute each node again; infinite if that reads more memory than it saves."""
+    """The cost of computing each node again; infinite if that reads more memory than it saves."""
     readers = Counter(operand for node in nodes for operand in set(node.inputs))
     costs: dict[Node, float] = {}
     loads: dict[Node, set[Node]] = {}
@@ -165,7 +164,9 @@ def _access(node: Node, operand: Node) -> tuple[bool, float]:
 
 def _new_group(root: Node) -> Group:
     dims, primitive = domain(root), root.primitive
-    is_alone = isinstance(primitive, _ALONE) and not isinstance(primitive, Place)
+    is_alone = isinstance(primitive, _ALONE) and not (
+        isinstance(primitive, Place) and not primitive.combine
+    )
     result = Group([root], squeezed(dims), is_alone=is_alone)
     if isinstance(primitive, Contract):
         result.contraction = root

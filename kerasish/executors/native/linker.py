@@ -1,4 +1,4 @@
-"""Turns IR into machine code in this process, compiling only what no process has compiled before."""
+"""Turns IR into machine code in this process, compiling only what the caches do not have."""
 
 import ctypes
 import hashlib

@@ -27,6 +27,7 @@ class Emitted(NamedTuple):
     kernel: Kernel
     items: int
     cycles: float
+    chunks_per_thread: int = 4
 
 
 def write(scope: Scope, stores: Sequence[Store]) -> None:
@@ -62,6 +63,10 @@ class _Nest:
         self.outer = outer + sorted(self.kept, key=lambda run: run is self.vector)
         free = [run for run in self.outer if run.axis not in body.colliding]
         self.shared = max(free, key=lambda r: min(self._items(r), _ENOUGH_ITEMS), default=None)
+
+        # In a scatter, every thread sees every update, and makes those to its own rows.
+        self.row: Any = body.scattered_row if not free or free == [self.vector] else None
+        self.shared = None if self.row else self.shared
 
     def _choose_vector_axis(self) -> Any:
         """The axis that leaves the fewest gathers and idle lanes."""
@@ -107,17 +112,24 @@ class _Nest:
             with k.when(~scope.values[body.assertion]):
                 k.leave(1)
         if not body.folds:
-            inner = self._elements
+            inner = self._own_rows if self.row else self._elements
         else:
             inner = self._fold_columns if self.vector in self.kept else self._fold_rows
         self._loops(scope, [run for run in self.outer if run is not self.vector], inner)
         vectors = math.prod(self._items(run) for run in self.kept + self.folded)
-        items = self._items(self.shared) if self.shared else 1
-        return Emitted(k, items, vectors * cycles_per_vector(body))
+        cycles = vectors * cycles_per_vector(body)
+        if self.row:
+            return Emitted(k, self.row.size, cycles, chunks_per_thread=1)
+        return Emitted(k, self._items(self.shared) if self.shared else 1, cycles)
 
     def _vectors(self, scope: Scope, start: Any, stop: Any, most: int = 0) -> Any:
         for lanes, first in scope.vectors(self.vector, start, stop, self.lanes, self.target, most):
             yield lanes.inside({self.vector.axis: first}), first
+
+    def _own_rows(self, scope: Scope) -> None:
+        row = scope.values[self.row]
+        with self.k.when((self.k.first <= row) & (row < self.k.last)):
+            self._elements(scope)
 
     def _elements(self, scope: Scope) -> None:
         if not self.vector:

@@ -1,6 +1,8 @@
 """The first pass: rewrites a graph into the few kinds of node that kernels are made from."""
 
 from dataclasses import replace
+from functools import lru_cache
+from itertools import groupby, islice
 from typing import Any
 
 from kerasish.core import Tensor
@@ -19,14 +21,16 @@ from kerasish.core.primitives.views import Concatenate, Iota, Pad, Transpose
 from kerasish.core.rewrites import Rules, filled, rewrites, simplify
 from kerasish.core.shapes import Spec
 from kerasish.executors.native import nodes
+from kerasish.executors.native.batches import Batch
 from kerasish.executors.native.convolutions import lowers_convolutions
+from kerasish.executors.native.cropping import crop_unread
 from kerasish.executors.native.indices import VIEWS
 from kerasish.executors.native.nodes import Blank, Copy, Place
 from kerasish.executors.native.operations import OPERATIONS, is_half
 from kerasish.executors.native.sums import column_side, computed_as, lowers_sums
 
 # Up to this many parts of a concatenation share one kernel.
-_MOST_JOINED = 36
+_MOST_JOINED = 16
 # Smaller results of padding are filled with zeros whole, which takes fewer kernels than the edges.
 _SMALLEST_EDGED = 1 << 14
 _NATIVE = (Argument, Constant, Iota, Cast, Gather, Contract, *VIEWS, nodes.Native)
@@ -42,18 +46,30 @@ def widen_halves(node: Node) -> Node | None:
     return None
 
 
-lowers = Rules(_widens, lowers_convolutions, lowers_sums)
+lowers = Rules()
 
 
-def lower(graph: Graph) -> Graph:
-    """`graph` in native nodes. Each output and update is a `Copy`, to be kept outside the arena."""
+@lru_cache(maxsize=64)
+def _all_rules(batch: Batch) -> Rules:
+    return Rules(_widens, lowers_convolutions, lowers_sums(batch), lowers)
+
+
+def lower(graph: Graph, batch: Batch) -> Graph:
+    """`graph` in native nodes. Each output and update is a node with a buffer of its own."""
     if graph.count(Control):
         graph = tidy_loops(simplify(graph))
-    graph = simplify(replace(graph, effects=tuple(map(_as_assert, graph.effects))), lowers)
+    graph = crop_unread(graph)
+    graph = simplify(
+        replace(graph, effects=tuple(map(_as_assert, graph.effects))), _all_rules(batch)
+    )
     # An update's value is first a result of its own, so that it cannot read what it overwrites.
     # Merging removes the detour wherever that is safe.
     updates = {old: Node(Copy(), [Node(Copy(), [new])]) for old, new in graph.updates.items()}
-    return replace(graph, outputs=tuple(Node(Copy(), [x]) for x in graph.outputs), updates=updates)
+    outputs: dict[Node, None] = {}
+    for x in graph.outputs:
+        is_built_in_place = isinstance(x.primitive, Place) and x not in outputs
+        outputs[x if is_built_in_place else Node(Copy(), [x])] = None
+    return replace(graph, outputs=tuple(outputs), updates=updates)
 
 
 def _as_assert(effect: Node) -> Node:
@@ -87,7 +103,7 @@ def expand_composite(node: Node) -> Node | None:
 def place_among_zeros(node: Node) -> Node:
     """Padding writes its operand into a buffer, and zeros around it."""
     (x,), (dims, dtype), pad = node.inputs, node.spec, node.primitive
-    place, ones = Place(pad.starts, pad.steps), (1,) * len(dims)
+    place, ones = Place((pad.starts,), pad.steps), (1,) * len(dims)
     if not x.spec.size:
         return filled(node.spec, 0)
     if pad.steps != ones or node.spec.size < _SMALLEST_EDGED:
@@ -98,20 +114,29 @@ def place_among_zeros(node: Node) -> Node:
             if low < high:
                 edge = Spec((*x.spec.dims[:axis], high - low, *dims[axis + 1 :]), dtype)
                 corner = (*pad.starts[:axis], low, *[0] * (len(dims) - axis - 1))
-                result = Node(Place(corner, ones), [result, filled(edge, 0)])
+                result = Node(Place((corner,), ones), [result, filled(edge, 0)])
     return result
 
 
 @lowers(Concatenate)
 def place_parts(node: Node) -> Node:
-    """Each part is computed straight into its place."""
-    if len(node.inputs) <= _MOST_JOINED and len({part.spec for part in node.inputs}) == 1:
-        return Node(nodes.Join(node.primitive.axis), node.inputs)
+    """Each part is computed straight into its place. Neighbours of one shape share a loop."""
     result, starts = Node(Blank(node.spec)), [0] * len(node.spec.dims)
-    for part in node.inputs:
-        result = Node(Place(tuple(starts), (1,) * len(starts)), [result, part])
-        starts[node.primitive.axis] += part.spec.dims[node.primitive.axis]
+    for dims, alike in groupby(node.inputs, key=lambda part: part.spec.dims):
+        while parts := list(islice(alike, _MOST_JOINED)):
+            corners = []
+            for _ in parts:
+                corners.append(tuple(starts))
+                starts[node.primitive.axis] += dims[node.primitive.axis]
+            result = Node(Place(tuple(corners), (1,) * len(starts)), [result, *parts])
     return result
+
+
+@lowers(nodes.Join)
+def place_in_blank(node: Node) -> Node:
+    """Equal joins have been merged by now, which their blank buffers would prevent."""
+    place = Place(node.primitive.corners, node.primitive.steps)
+    return Node(place, [Node(Blank(node.spec)), *node.inputs])
 
 
 @lowers(Scatter)
@@ -134,7 +159,7 @@ def gather_from_nothing(node: Node) -> Node | None:
 
 @lowers(Control)
 def nest(node: Node) -> Node:
-    """The bodies work in place on buffers of their own. Other loops' results are buffers already."""
+    """Bodies work in place, on buffers of their own. Other loops' results are buffers already."""
     control, operands = _with_transposed_weights(node.primitive, list(node.inputs))
     carries = 0 if isinstance(control, Cond) else control.carries
     buffers = [
@@ -170,7 +195,7 @@ def _with_transposed_weights(control: Control, operands: list[Node]) -> tuple[An
                 moved = Node(Transpose(tuple(map(old.index, letters[side]))), [given[new[side]]])
                 new[side] = Node(Argument(moved.spec))
                 extra[new[side]] = moved
-                return Node(Contract(*letters, node.primitive.out), new)
+                return Node(Contract(letters[0], letters[1], node.primitive.out), new)
         return Node(node.primitive, inputs, node.spec)
 
     body = control.body.rebuild(make)

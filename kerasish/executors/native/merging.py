@@ -56,9 +56,9 @@ class _Dependencies:
         """Whether one loop nest can do the work of both, element by element."""
         if a.dims != b.dims or a.is_alone or b.is_alone:
             return False
-        if (a.contraction or a.folded) and (b.contraction or b.folded):
-            if a.contraction or a.folded != b.folded:
-                return False
+        both_sum = (a.contraction or a.folded) and (b.contraction or b.folded)
+        if both_sum and (a.contraction or a.folded != b.folded):
+            return False
         if a.cost + b.cost > _LARGEST_COST or len(a.reads | b.reads) > _MOST_READS:
             return False
         return all(
@@ -68,7 +68,7 @@ class _Dependencies:
         )
 
     def _between(self, early: Group, late: Group) -> set[Group] | None:
-        """The groups ranked between the two that wait for `early`; `None` if `late` waits for one."""
+        """The groups between the two that wait for `early`; `None` if `late` waits for one."""
         found: set[Group] = set()
         pending, limit = [early], self.rank[late]
         while pending:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from kerasish.core.dtypes import BOOL
+from kerasish.core.graph import Node
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.control import Control
 from kerasish.core.primitives.convolution import Windows
 from kerasish.core.primitives.elementwise import Elementwise
 from kerasish.core.primitives.reductions import Reduce
-from kerasish.core.primitives.views import Concatenate
 from kerasish.core.shapes import Dims, Spec
 
 
@@ -17,6 +17,9 @@ class Native(Primitive):
 
     def infer(self, first: Spec, *others: Spec) -> Spec:
         return first
+
+    def must_record(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +38,16 @@ class Blank(Native):
 
 
 @dataclass(frozen=True)
-class Join(Native):
-    """`Concatenate` of parts of one shape, which one loop computes side by side."""
+class Join(Primitive):
+    """A `Place` of parts that fill a new buffer of shape `dims`. Other `tag`s are never merged."""
 
-    axis: int
+    dims: Dims
+    corners: tuple[Dims, ...]
+    steps: tuple[int, ...]
+    tag: str = ""
 
     def infer(self, *parts: Spec) -> Spec:
-        return Concatenate(self.axis).infer(*parts)
+        return Spec(self.dims, parts[0].dtype)
 
 
 @dataclass(frozen=True)
@@ -60,12 +66,23 @@ class InPlace(Native):
     """Its result is the buffer of its first operand, which nothing else reads, changed."""
 
 
+def original(node: Node) -> Node:
+    """The node whose buffer `node` is, before any change in place."""
+    while isinstance(node.primitive, InPlace):
+        node = node.inputs[0]
+    return node
+
+
 @dataclass(frozen=True)
 class Place(InPlace):
-    """Writes the second operand at `starts + i * steps`."""
+    """Writes the other operands, which have one shape, each at its `corner + i * steps`.
 
-    starts: Dims
+    With `combine`, they are added to what is there, and may overlap.
+    """
+
+    corners: tuple[Dims, ...]
     steps: tuple[int, ...]
+    combine: Elementwise | None = None
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from kerasish.core.graph import Constant, Graph, Node
 from kerasish.core.primitives.control import Cond, Scan
+from kerasish.executors.native.batches import Batch, batch_of
 from kerasish.executors.native.grouping import Group, group
 from kerasish.executors.native.layouts import Buffer, choose_layouts, layout
 from kerasish.executors.native.lowering import lower
 from kerasish.executors.native.merging import merge
-from kerasish.executors.native.nodes import Copy, InPlace, Nested
+from kerasish.executors.native.nodes import Copy, InPlace, Nested, original
 from kerasish.executors.native.target import Target
 
 
@@ -17,6 +18,7 @@ class Outline:
     """`groups` are in the order in which they run. `bodies` are those of each `Nested` node."""
 
     graph: Graph
+    batch: Batch
     groups: list[Group]
     buffers: dict[Node, Buffer]
     bodies: dict[Node, list["Outline"]]
@@ -60,7 +62,8 @@ def operands_of(nested: Node, body: int) -> list[Node | None]:
 
 def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -> Outline:
     """Runs the passes that decide on kernels and layouts. State at the places `fixed` is plain."""
-    graph = lower(graph)
+    batch = batch_of(graph)
+    graph = lower(graph, batch)
     groups = merge(graph, group(graph))
     layouts = choose_layouts(graph, groups, target)
     for place in fixed:
@@ -72,7 +75,8 @@ def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -
             for number, body in enumerate(bodies[node]):
                 state = zip(body.graph.state[::-1], operands_of(node, number)[::-1], strict=False)
                 layouts |= {outer: body.buffers[inner].layout for inner, outer in state if outer}
-    buffers = {n: Buffer(layout(n.spec), is_users=True) for n in graph.arguments + graph.outputs}
+    given = (*graph.arguments, *map(original, graph.outputs))
+    buffers = {node: Buffer(layout(node.spec), is_users=True) for node in given}
     needed = {node for each in groups for node in each.reads}.union(graph.state)
     overwritten = {new: old for old, new in graph.updates.items()}
     for node in (*graph.state, *graph.nodes):
@@ -81,7 +85,7 @@ def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -
         elif node in needed and node not in buffers:
             constant = node.primitive.array if isinstance(node.primitive, Constant) else None
             buffers[node] = Buffer(layouts.get(node) or layout(node.spec), constant=constant)
-    return Outline(graph, groups, buffers, bodies)
+    return Outline(graph, batch, groups, buffers, bodies)
 
 
 def _body(nested: Node, number: int, graph: Graph, target: Target) -> Outline:

@@ -29,7 +29,6 @@ from kerasish.executors.native.target import SCRATCH_BYTES, Target
 
 # Handing work to another thread costs about a thousand cycles, and moving its data costs more.
 _SMALLEST_CHUNK_CYCLES = 4000
-_CHUNKS_PER_THREAD = 4
 _CALL_CYCLES = 50
 
 
@@ -93,7 +92,7 @@ class HostStep:
         result[...] = context.quietly(self._compute, *operands)
 
 
-def _chunks(items: int, cycles: float, target: Target, most: int = _CHUNKS_PER_THREAD) -> int:
+def _chunks(items: int, cycles: float, target: Target, most: int) -> int:
     chunks = min(items, int(cycles / _SMALLEST_CHUNK_CYCLES), most * target.threads)
     if chunks > target.threads:
         chunks -= chunks % target.threads
@@ -102,8 +101,8 @@ def _chunks(items: int, cycles: float, target: Target, most: int = _CHUNKS_PER_T
 
 def _kernel(group: Group, buffers: Mapping[Node, Buffer], target: Target, cut: Cut | None) -> Call:
     emit = emit_contraction if group.contraction else emit_loops
-    kernel, items, cycles = emit(Body(group, buffers, cut), target.alone if cut else target)
-    chunks = 1 if cut else _chunks(items, cycles, target)
+    kernel, items, cycles, most = emit(Body(group, buffers, cut), target.alone if cut else target)
+    chunks = 1 if cut else _chunks(items, cycles, target, most)
     return Call(group, Routine(kernel.source()), kernel.words, items, chunks, cycles)
 
 
@@ -112,8 +111,13 @@ def _walk_words(plan: Plan, passed: Sequence[tuple[Buffer, int, int]]) -> list[A
 
 
 def _sliced_calls(region: Region, outline: Outline, target: Target) -> list[Call]:
-    buffers = region.buffers(outline.buffers)
-    return [_kernel(group, buffers, target, cut) for group, cut in region.cuts.items()]
+    buffers, calls = region.buffers(outline.buffers), []
+    for group, cut in region.cuts.items():
+        if group.roots[0] in outline.bodies:
+            calls.append(_scan(group, outline, target, is_in_region=True))
+        elif not isinstance(group.roots[0].primitive, After):
+            calls.append(_kernel(group, buffers, target, cut))
+    return calls
 
 
 def _over_slices(calls: list[Call], strides: dict[Buffer, int], count: int, target: Target) -> Call:
@@ -134,12 +138,11 @@ def _region(region: Region, outline: Outline, target: Target) -> Call:
     return _over_slices(_sliced_calls(region, outline, target), strides, region.slices, target)
 
 
-def _scan(group: Group, scan: Scan, body: Outline, outer: list[Buffer], target: Target) -> Call:
-    rows = len(body.graph.arguments) + len(body.graph.outputs)
-    # A body that can fail runs on the caller's thread, which is where a failure is noticed.
-    region = None if scan.has_effect or not scan.length else slice_scan(body)
-    if region and any(b.constant is not None and region.stride(b) for b in region.axes):
-        region = None
+def _scan(group: Group, outline: Outline, target: Target, is_in_region: bool = False) -> Call:
+    node = group.roots[0]
+    scan, (body,) = node.primitive.control, outline.bodies[node]
+    outer = [outline.buffers[operand] for operand in operands_of(node, 0) if operand]
+    rows, region = len(body.graph.arguments) + len(body.graph.outputs), slice_scan(node, body)
     calls = _sliced_calls(region, body, target) if region else _calls(body, target)
     plan = Plan(calls, [*body.passed, SLICE_NUMBER], rows, target)
     passed = []
@@ -150,7 +153,7 @@ def _scan(group: Group, scan: Scan, body: Outline, outer: list[Buffer], target: 
         )
     cycles, words = plan.cycles * scan.length, _walk_words(plan, passed)
     call = Call(group, driver.walk(target), words, scan.length, 1, cycles, plan.stack_bytes)
-    if not region:
+    if not region or is_in_region:
         return call
     strides = {
         buffer: region.stride(inner) for buffer, inner in zip(outer, body.passed, strict=True)
@@ -160,6 +163,8 @@ def _scan(group: Group, scan: Scan, body: Outline, outer: list[Buffer], target: 
 
 def _nested(group: Group, outline: Outline, target: Target) -> Call:
     node = group.roots[0]
+    if isinstance(node.primitive.control, Scan):
+        return _scan(group, outline, target)
     control, bodies, flag = (
         node.primitive.control,
         outline.bodies[node],
@@ -169,8 +174,6 @@ def _nested(group: Group, outline: Outline, target: Target) -> Call:
         [outline.buffers[x] if x else flag for x in operands_of(node, number)]
         for number in range(len(bodies))
     ]
-    if isinstance(control, Scan):
-        return _scan(group, control, bodies[0], outer[0], target)
     plans = [make_plan(body, target) for body in bodies]
     first, second = (
         _walk_words(plan, [(buffer, 0, 0) for buffer in buffers])

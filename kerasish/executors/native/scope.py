@@ -27,9 +27,10 @@ def is_same_for_all_lanes(quotient: Quotient, axis: Axis, lanes: int) -> bool:
 def lane_stride(offset: Index, axis: Axis, lanes: int) -> int | None:
     """How far `offset` moves from one lane of `axis` to the next; `None` if that varies."""
     for atom in offset.terms:
-        if atom is not axis and axis in atom.axes:
-            if not (isinstance(atom, Quotient) and is_same_for_all_lanes(atom, axis, lanes)):
-                return None
+        if atom is axis or axis not in atom.axes:
+            continue
+        if not (isinstance(atom, Quotient) and is_same_for_all_lanes(atom, axis, lanes)):
+            return None
     return offset.terms.get(axis, 0)
 
 

@@ -7,33 +7,32 @@ whose rows are independent runs all of its steps for a slice in the same way.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kerasish.core.graph import Node
+from kerasish.core.primitives.control import Scan
 from kerasish.core.shapes import Spec
+from kerasish.executors.native.batches import FEWEST_SLICES, Batch, looped
 from kerasish.executors.native.body import Body, Cut
 from kerasish.executors.native.grouping import Group
 from kerasish.executors.native.indices import ZERO, Axis, Index, Position
 from kerasish.executors.native.layouts import Buffer, layout
-from kerasish.executors.native.nodes import After, Assert, Nested, OnHost
-from kerasish.executors.native.outline import Outline
-from kerasish.executors.native.sums import slices_of
+from kerasish.executors.native.nodes import After, Assert, Blank, Nested, OnHost
+from kerasish.executors.native.outline import Outline, operands_of
 
 # Slicing pays when it keeps this much out of memory, and needs enough slices to share.
 _SMALLEST_SAVING = 1 << 21
-_FEWEST_SLICES = 8
 _SMALLEST_SLICE_BYTES = 1 << 15
 # Each slice reads all of a product's weights. It needs a row for every so many bytes of them.
 _WEIGHT_BYTES_PER_ROW = 1 << 15
-_SCAN_ROWS = 16
 
 
 class _Slicing(NamedTuple):
     """How a group is cut, and along which axis that cuts each buffer; `None` if it needs all."""
 
-    axis: int
+    cut: Cut
     buffers: dict[Buffer, int | None]
 
 
@@ -63,7 +62,7 @@ class Region:
             (dims, dtype), axis = buffer.layout.spec, self.axes[buffer]
             dims = tuple(size // self.slices if n == axis else size for n, size in enumerate(dims))
             pitch = None if axis == len(dims) - 1 else buffer.layout.pitch
-            small[buffer] = Buffer(layout(Spec(dims, dtype), pitch))
+            small[buffer] = Buffer(layout(Spec(dims, dtype), pitch, buffer.layout.spread))
         return {node: small.get(buffer, buffer) for node, buffer in whole.items()}
 
 
@@ -79,19 +78,20 @@ def _follows(buffer: Buffer, position: Position, axis: Axis) -> int | None:
     return moved[0] if len(moved) == 1 and fits and not is_row else None
 
 
-def _slice_along(body: Body, number: int, slices: int) -> _Slicing | None:
+def _slice_along(body: Body, number: int, batch: Batch) -> _Slicing | None:
     axis, group = body.all_axes[number], body.group
-    if axis.size % slices or axis in body.colliding:
+    # A sum that is cut into fewer parts than the batch allows only as many slices.
+    pieces = body.part.size if axis in body.folded else axis.size
+    slices = batch.at_most(math.gcd(pieces, batch.slices))
+    if not slices or axis.size % slices or axis in body.colliding:
         return None
     found: dict[Buffer, int | None] = {}
     partial = {fold.buffer for fold in body.folds} if axis in body.folded else set()
-    if partial and body.part.size % slices:
-        return None
     for buffer, position in body.accesses:
         along = 0 if buffer in partial else None
-        if any(axis in index.axes for index in position):
-            if (along := _follows(buffer, position, axis)) is None:
-                return None
+        moves = any(axis in index.axes for index in position)
+        if moves and (along := _follows(buffer, position, axis)) is None:
+            return None
         if found.setdefault(buffer, along) != along:
             return None
     if group.contraction:
@@ -102,14 +102,24 @@ def _slice_along(body: Body, number: int, slices: int) -> _Slicing | None:
             is_shared and rows * _WEIGHT_BYTES_PER_ROW < weights.layout.bytes
         ):
             return None
-    return _Slicing(number, found)
+    return _Slicing(Cut(number, slices), found)
 
 
 def _slice(
-    group: Group, outline: Outline, known: Mapping[Buffer, int | None], batch: int, slices: int
+    group: Group, outline: Outline, known: Mapping[Buffer, int | None], batch: Batch
 ) -> _Slicing | None:
     """The cut that agrees with the most bytes of what is cut already, or else along the batch."""
-    if isinstance(group.roots[0].primitive, (Assert, OnHost, Nested, After)):
+    root = group.roots[0]
+    if isinstance(root.primitive, Nested):
+        return _slice_loop(root, outline, batch)
+    if isinstance(root.primitive, After):
+        buffer = outline.buffers[root]
+        return (
+            None
+            if known.get(buffer) is None
+            else _Slicing(Cut(0, batch.slices), {buffer: known[buffer]})
+        )
+    if isinstance(root.primitive, (Assert, OnHost)):
         return None
     body = Body(group, outline.buffers)
 
@@ -117,16 +127,32 @@ def _slice(
         same = [b for b, n in option.buffers.items() if n is not None and known.get(b) == n]
         return sum(buffer.layout.bytes for buffer in same)
 
-    options = [found for n in range(len(group.dims)) if (found := _slice_along(body, n, slices))]
-    options = [x for x in options if agreement(x) or (x.axis, group.dims[0]) == (0, batch)]
-    return max(options, key=agreement, default=None)
+    options = [_slice_along(body, number, batch) for number in range(len(group.dims))]
+    fitting = [
+        x for x in options if x and (agreement(x) or (x.cut.axis, group.dims[0]) == (0, batch.size))
+    ]
+    return max(fitting, key=agreement, default=None)
+
+
+def _slice_loop(nested: Node, outline: Outline, batch: Batch) -> _Slicing | None:
+    body = outline.bodies[nested][0]
+    region = slice_scan(nested, body)
+    if not region or region.slices != batch.slices:
+        return None
+    rows, found = len(body.graph.arguments) + len(body.graph.outputs), {}
+    for place, (operand, inner) in enumerate(zip(operands_of(nested, 0), body.passed, strict=True)):
+        assert operand
+        axis = region.axes.get(inner)
+        found[outline.buffers[operand]] = None if axis is None else axis + (place < rows)
+    return _Slicing(Cut(0, batch.slices), found)
 
 
 def _touched(group: Group, outline: Outline) -> list[Buffer]:
     return [outline.buffers[n] for n in (*group.reads, *group.roots) if n in outline.buffers]
 
 
-def _region(slicings: Mapping[Group, _Slicing], outline: Outline, slices: int) -> Region | None:
+def _region(slicings: Mapping[Group, _Slicing], outline: Outline) -> Region | None:
+    slices = math.gcd(*[slicing.cut.slices for slicing in slicings.values()])
     axes: dict[Buffer, int | None] = {}
     for slicing in slicings.values():
         for buffer, axis in slicing.buffers.items():
@@ -136,69 +162,103 @@ def _region(slicings: Mapping[Group, _Slicing], outline: Outline, slices: int) -
         b for group in outline.groups if group not in slicings for b in _touched(group, outline)
     }
     outside.update(outline.passed)
+    # A loop's body addresses its operands by their whole shapes.
+    outside.update(
+        b for g in slicings if g.roots[0] in outline.bodies for b in _touched(g, outline)
+    )
     local = {
         b for b, n in axes.items() if n is not None and b not in outside and b.constant is None
     }
-    return Region({g: Cut(x.axis, slices) for g, x in slicings.items()}, slices, axes, local)
+    return Region({g: Cut(x.cut.axis, slices) for g, x in slicings.items()}, slices, axes, local)
 
 
-def slice_scan(body: Outline) -> Region | None:
-    """All of a scan's `body` as one region, if its rows are independent."""
-    batch = (body.graph.state[0].spec.dims or (1,))[0] if body.graph.updates else 1
-    counts = [n for n in range(2, max(2, batch // _SCAN_ROWS) + 1) if batch % n == 0]
-    if not counts or batch < _SCAN_ROWS:
+def slice_scan(nested: Node, body: Outline) -> Region | None:
+    """All of a scan's `body` as one region, if its rows are independent.
+
+    A body that can fail is left to the caller's thread, which is where a failure is noticed.
+    """
+    scan = nested.primitive.control
+    if not isinstance(scan, Scan) or scan.has_effect or not body.graph.updates or body.bodies:
         return None
+    batch = looped((body.graph.state[0].spec.dims or (1,))[0])
     slicings: dict[Group, _Slicing] = {}
     known: dict[Buffer, int | None] = {}
     for group in body.groups:
-        if not (slicing := _slice(group, body, known, batch, counts[-1])):
+        if batch.slices == 1 or not (slicing := _slice(group, body, known, batch)):
             return None
         slicings[group] = slicing
         known |= slicing.buffers
-    return _region(slicings, body, counts[-1])
+    region = _region(slicings, body)
+    # Only a buffer that is passed to the body can move with the slice.
+    is_stuck = region and any(b.constant is not None and region.stride(b) for b in region.axes)
+    return None if is_stuck else region
 
 
 def find_regions(outline: Outline) -> Sequence[Group | Region]:
     """The outline's groups in an order that they can run in, with chains of them as regions."""
-    graph, buffers = outline.graph, outline.buffers
-    sizes = [b.layout.bytes for n, b in buffers.items() if n not in graph.inputs]
-    batch = (graph.arguments[0].spec.dims or (1,))[0] if graph.arguments else 1
-    slices = slices_of(batch or 1)
-    if slices < _FEWEST_SLICES or max(sizes, default=0) < slices * _SMALLEST_SLICE_BYTES:
+    graph, buffers, batch, slices = (
+        outline.graph,
+        outline.buffers,
+        outline.batch,
+        outline.batch.slices,
+    )
+    inputs = set(graph.inputs)
+    largest = max([b.layout.bytes for n, b in buffers.items() if n not in inputs], default=0)
+    if (
+        slices < (2 if outline.bodies else FEWEST_SLICES)
+        or largest < slices * _SMALLEST_SLICE_BYTES
+    ):
         return outline.groups
-    # Sliced groups get odd phases and the others even ones, each as early as it can be.
-    phases: dict[Group, int] = {}
     slicings: dict[Group, _Slicing] = {}
     known: dict[Buffer, int | None] = {}
-    members: dict[int, list[Group]] = defaultdict(list)
     updates = set(graph.updates.values())
     for group in outline.groups:
-        is_free = updates.isdisjoint(group.roots)
-        own = _slice(group, outline, known, batch, slices) if is_free else None
-        phase = 0
-        for earlier in group.after:
-            if other := own and slicings.get(earlier):
-                shared = own.buffers.keys() & other.buffers.keys()
-                is_chain = all(own.buffers[b] == other.buffers[b] for b in shared)
-                phase = max(phase, phases[earlier] + (not is_chain))
-            else:
-                phase = max(phase, phases[earlier])
-        phases[group] = phase = phase + (phase % 2 != bool(own))
-        members[phase].append(group)
-        if own:
+        if updates.isdisjoint(group.roots) and (own := _slice(group, outline, known, batch)):
             slicings[group] = own
-            known |= {buffers[n]: own.buffers.get(buffers[n]) for n in group.roots if n in buffers}
+            written = {buffers[n] for n in group.roots if n in buffers}
+            known |= {b: n for b, n in own.buffers.items() if n is not None or b in written}
+    members: dict[int, list[Group]] = defaultdict(list)
+    for group, phase in _phases(outline, slicings).items():
+        members[phase].append(group)
     result: list[Group | Region] = []
     for phase, groups in sorted(members.items()):
-        region = _region({g: slicings[g] for g in groups}, outline, slices) if phase % 2 else None
-        pays = region and len(groups) > 1 and _saving(region, groups, outline) >= _SMALLEST_SAVING
+        region = _region({g: slicings[g] for g in groups}, outline) if phase % 2 else None
+        pays = region and region.slices > 1 and _saving(region, outline) >= _SMALLEST_SAVING
         result += [region] if region and pays else groups
     return result if any(isinstance(step, Region) for step in result) else outline.groups
 
 
-def _saving(region: Region, groups: Sequence[Group], outline: Outline) -> int:
-    """The bytes that the region's kernels find in the cache, because an earlier one touched them."""
+def _phases(outline: Outline, slicings: Mapping[Group, _Slicing]) -> dict[Group, int]:
+    """Numbers that order the groups. Those of one odd phase are sliced alike; even ones are not."""
+
+    def gap(earlier: Group, later: Group) -> int:
+        a, b = slicings.get(earlier), slicings.get(later)
+        if not a or not b:
+            return int(bool(a or b))
+        return 2 * any(a.buffers[x] != b.buffers[x] for x in a.buffers.keys() & b.buffers.keys())
+
+    def size(nodes: Iterable[Node]) -> int:
+        return sum(outline.buffers[n].layout.bytes for n in nodes if n in outline.buffers)
+
+    phases: dict[Group, int] = {}
+    for group in outline.groups:
+        earliest = [phases[earlier] + gap(earlier, group) for earlier in group.after]
+        phases[group] = max(earliest, default=int(group in slicings))
+    # What makes more than it reads is better done late, just before its readers.
+    latest: dict[Group, int] = {}
+    for group in reversed(outline.groups):
+        sources = [node for node in group.reads if not isinstance(node.primitive, Blank)]
+        if group in latest and size(group.roots) > size(sources):
+            phases[group] = latest[group]
+        for earlier in group.after:
+            limit = phases[group] - gap(earlier, group)
+            latest[earlier] = min(limit, latest.get(earlier, limit))
+    return phases
+
+
+def _saving(region: Region, outline: Outline) -> int:
+    """The bytes that the region's kernels find in the cache, since an earlier one touched them."""
     touched = [
-        b for g in groups for b in set(_touched(g, outline)) if region.axes.get(b) is not None
+        b for g in region.cuts for b in set(_touched(g, outline)) if region.axes.get(b) is not None
     ]
     return sum(b.layout.bytes for b in touched) - sum(b.layout.bytes for b in set(touched))

@@ -5,6 +5,7 @@ depend on the shape alone, so the result is the same on any number of threads.
 """
 
 import math
+from functools import partial
 
 from kerasish.core import Tensor, arithmetic
 from kerasish.core.dtypes import BOOL, INT32, DType
@@ -14,34 +15,36 @@ from kerasish.core.primitives.elementwise import ADD, Cast
 from kerasish.core.primitives.reductions import Reduce
 from kerasish.core.primitives.views import Reshape
 from kerasish.core.rewrites import Rules, filled
+from kerasish.executors.native.batches import Batch
 from kerasish.executors.native.indices import has_strides
 from kerasish.executors.native.nodes import Copy, Fold
 
 _LONGEST_SUM = 4096
-_MOST_SLICES = 32
 # A part must be this long to be worth storing its result.
 _SHORTEST_PART = 96
 # The letter of a contraction's axis of parts.
 _PART = "#"
 
-lowers_sums = Rules()
+
+def lowers_sums(batch: Batch) -> Rules:
+    """The rules, for a graph with this batch."""
+    rules = Rules()
+    rules(Reduce)(partial(fold_in_parts, batch))
+    rules(Contract)(partial(simplify_contraction, batch))
+    return rules
 
 
-def slices_of(batch: int) -> int:
-    """Into how many equal slices a batch is cut, so that chains of kernels run in the cache."""
-    return max(count for count in range(1, _MOST_SLICES + 1) if batch % count == 0)
+def _parts(sizes: list[int], batch: Batch, room: int) -> tuple[int, int]:
+    """Which axis of a sum over these sizes to cut, and into how many parts; at most `room`.
 
-
-def _parts(sizes: list[int], room: int) -> int:
-    """The number of parts, at most `room`, for a sum over axes of these sizes.
-
-    A sum over a batch and more, such as a convolution's gradient, is cut where the batch is.
+    A sum over the batch and more, such as a convolution's gradient, is cut where the batch is.
     """
     length = math.prod(sizes)
-    needed, slices = math.ceil(length / _LONGEST_SUM), slices_of(sizes[0])
-    if len(sizes) > 1 and 1 < slices <= min(room, length // _SHORTEST_PART):
-        return slices * min(math.ceil(needed / slices), room // slices)
-    return min(needed, room)
+    needed = math.ceil(length / _LONGEST_SUM)
+    slices = batch.at_most(min(room, length // _SHORTEST_PART))
+    if batch.size in sizes and len(sizes) > 1 and slices:
+        return sizes.index(batch.size), slices * min(math.ceil(needed / slices), room // slices)
+    return sizes.index(max(sizes)), min(needed, room)
 
 
 def computed_as(node: Node, dtype: DType) -> Node:
@@ -50,12 +53,11 @@ def computed_as(node: Node, dtype: DType) -> Node:
     return wide if wide.spec == node.spec else Node(Cast(node.spec.dtype), [wide])
 
 
-@lowers_sums(Reduce)
-def fold_in_parts(node: Node) -> Node:
+def fold_in_parts(batch: Batch, node: Node) -> Node:
     """A reduction is a `Fold`, and then a reduction of its parts."""
     (x,), reduce = node.inputs, node.primitive
     sizes = [size for axis in reduce.axes if (size := x.spec.dims[axis]) > 1]
-    parts = _parts(sizes, math.prod(sizes))
+    _, parts = _parts(sizes, batch, math.prod(sizes))
     folded = Node(Fold(reduce.combine, reduce.axes, parts), [x])
     if parts > 1:
         folded = Node(Reduce(reduce.combine, (0,)), [folded])
@@ -87,8 +89,7 @@ def _aligned(x: Node, own: str, letters: str) -> Tensor:
     return arithmetic.reshape(moved, dims)
 
 
-@lowers_sums(Contract)
-def simplify_contraction(node: Node) -> Node | None:
+def simplify_contraction(batch: Batch, node: Node) -> Node | None:
     """Leaves the tiled kernel only true matrix products, of operands that have plain strides."""
     contract, (x, y) = node.primitive, node.inputs
     if not x.spec.size:
@@ -103,12 +104,12 @@ def simplify_contraction(node: Node) -> Node | None:
         return arithmetic.reduce(ADD, products, [letters.index(n) for n in contract.summed]).node
     sizes = contract.sizes(x.spec, y.spec)
     summed = [letter for letter in contract.summed if sizes[letter] > 1]
-    length, first = math.prod(sizes[letter] for letter in summed), summed[0]
-    if length >= _LONGEST_SUM // 2 and _PART not in contract.out:
+    lengths = [sizes[letter] for letter in summed]
+    if math.prod(lengths) >= _LONGEST_SUM // 4 and _PART not in contract.out:
         # The parts' results may not take much more memory than the operands.
-        room = min(sizes[first], 2 * (x.spec.size + y.spec.size) // node.spec.size)
-        if (parts := _parts([sizes[letter] for letter in summed], room)) > 1:
-            return _contract_in_parts(node, first, sizes[first], parts)
+        place, parts = _parts(lengths, batch, 2 * (x.spec.size + y.spec.size) // node.spec.size)
+        if (parts := min(parts, lengths[place])) > 1:
+            return _contract_in_parts(node, summed[place], lengths[place], parts)
     operands = [x if has_strides(x) else Node(Copy(), [x]) for x in node.inputs]
     return Node(contract, operands) if operands != [x, y] else None
 

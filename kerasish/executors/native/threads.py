@@ -192,7 +192,7 @@ class Pool:
         work, worker = link([_work(), _worker(target)], target).values()
         pool[_Pool.THREADS], pool[_Pool.WORK] = target.threads, work
         pool[_Pool.WAIT], pool[_Pool.WAKE] = wait, python_function("PyThread_release_lock")
-        pool[_Pool.YIELD] = ctypes.cast(give_way, pointer).value
+        pool[_Pool.YIELD] = ctypes.cast(give_way, pointer).value or 0
         for number, slot in list(enumerate(pool[_Pool.SLOTS :].reshape(-1, _LINE)))[1:]:
             slot[_Slot.LOCK] = lock = new_lock()
             ctypes.CFUNCTYPE(None, pointer, ctypes.c_int)(wait)(lock, 1)

@@ -16,7 +16,6 @@ class Strides(NamedTuple):
     left: Any
     right: Any
     out: Any
-    layers: Any
     left_layer: Any
     right_layer: Any
 
@@ -44,8 +43,8 @@ def multiply_tile(tile: Tile) -> Routine:
     That order is the same for every tile and layout, and so are the bits of the result.
     `strides` points at the fields of `Strides`.
     """
-    k = Function(POINTER, POINTER, POINTER, INT64, INT64, POINTER)
-    left, right, out, depth, resume, given = k.parameters
+    k = Function(POINTER, POINTER, POINTER, INT64, INT64, INT64, POINTER)
+    left, right, out, layers, depth, resume, given = k.parameters
     strides = Strides(*[given.at(n, INT64).load(INT64) for n in range(len(Strides._fields))])
     dtype, lanes, vectors = tile.dtype, tile.lanes, range(tile.vectors)
     zero = k.constant(0, dtype).splat(lanes)
@@ -75,7 +74,7 @@ def multiply_tile(tile: Tile) -> Routine:
         for key, total in totals.items():
             total.value = place(*key).load(dtype, lanes)
     if tile.has_layers:
-        with k.loop(0, strides.layers) as layer:
+        with k.loop(0, layers) as layer:
             outer = layer * strides.left_layer, layer * strides.right_layer
             add_layer(left.at(outer[0], dtype), right.at(outer[1], dtype))
     else:

@@ -1,0 +1,43 @@
+"""Decides into how many slices a graph's batch is cut. It depends on shapes alone."""
+
+from typing import NamedTuple
+
+from kerasish.core.graph import Graph
+from kerasish.core.primitives.control import Scan
+from kerasish.executors.native import winograd
+
+FEWEST_SLICES, _USUAL_SLICES, _MOST_SLICES = 8, 32, 64
+_LARGEST_SLICE_BYTES = 400 << 10
+# A loop's step multiplies one slice by all of its weights, which needs this many rows to be fast.
+SCAN_ROWS = 16
+
+
+class Batch(NamedTuple):
+    """`size` rows, in equal `slices` that chains of kernels can take one after another."""
+
+    size: int
+    slices: int
+
+    def at_most(self, most: int) -> int:
+        """The finest cut into up to `most` groups of whole slices that is worth making, or 0."""
+        count = _divisor(self.slices, max(1, min(most, self.slices)))
+        return count if count >= min(FEWEST_SLICES, self.slices) and count > 1 else 0
+
+
+def _divisor(size: int, most: int) -> int:
+    return max(count for count in range(1, most + 1) if size % count == 0)
+
+
+def looped(size: int) -> Batch:
+    """The cut of a batch that a scan carries."""
+    return Batch(size, _divisor(size, max(2, size // SCAN_ROWS)) if size >= SCAN_ROWS else 1)
+
+
+def batch_of(graph: Graph) -> Batch:
+    """The first axis of the first argument, which is only a guess: a wrong one cuts nothing."""
+    size = (graph.arguments[0].spec.dims or (1,))[0] if graph.arguments else 1
+    if graph.count(Scan):
+        return looped(size)
+    sizes = [n.spec.size * n.spec.dtype.size * (1 + 3 * winograd.suits(n)) for n in graph.nodes]
+    is_large = max(sizes, default=0) > _USUAL_SLICES * _LARGEST_SLICE_BYTES
+    return Batch(size, _divisor(size or 1, _MOST_SLICES if is_large else _USUAL_SLICES))
