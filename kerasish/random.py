@@ -15,7 +15,7 @@ import numpy as np
 from kerasish import naming, ops
 from kerasish.core import DType, Spec, Tensor, Variable, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, reshape, where
-from kerasish.core.context import initializing
+from kerasish.core.context import context, initializing
 from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, limits
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.checks import check
@@ -98,7 +98,7 @@ def _bits(shape: Any, seed: Any) -> Tensor:
     dims = as_dims(shape)
     if any(type(size) is int and size < 0 for size in dims):
         raise ValueError(f"Received the shape {dims}, which has a negative size.")
-    seed = global_generator if seed is None else seed
+    seed = (context.generator or global_generator) if seed is None else seed
     if isinstance(seed, SeedGenerator):
         if not is_static(dims):
             refuse_functional("A random function")

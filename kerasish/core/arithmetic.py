@@ -43,8 +43,8 @@ def cast(x: Any, dtype: Any) -> Tensor:
         return x
     if "s" in (x.dtype.kind, dtype.kind) and x.size != 0:
         raise TypeError(
-            f"Received {x.dtype} values where {dtype} is needed. Text and numbers are converted "
-            "only by `tf.strings.to_number` and `tf.strings.as_string`."
+            f"Text and numbers do not mix, but {x.dtype.name} met {dtype.name}. Encode the text as "
+            "numbers, or convert with `tf.strings.to_number` or `tf.strings.as_string`."
         )
     return Cast(dtype)(x)
 

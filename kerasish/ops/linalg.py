@@ -11,11 +11,10 @@ from kerasish.core import Dims, Spec, Tensor, convert
 from kerasish.core.arithmetic import broadcast_to, concatenate, where
 from kerasish.core.conversion import promote
 from kerasish.core.primitive import Primitive
-from kerasish.core.shapes import broadcast_dims, can_match, smaller
+from kerasish.core.shapes import broadcast_dims, can_match, normalize_axes, smaller
 from kerasish.ops import elementwise, reductions
 from kerasish.ops.creation import eye, tril, triu
-from kerasish.ops.reductions import norm
-from kerasish.ops.shaping import swapaxes
+from kerasish.ops.shaping import expand_dims, moveaxis, swapaxes
 from kerasish.ops.tensors import as_float, stop_gradient
 
 __all__ = [
@@ -236,22 +235,35 @@ def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return u(x), s, vh(x)
 
 
+_BY_SINGULAR_VALUES: dict[Any, Any] = {2: reductions.max, -2: reductions.min, "nuc": reductions.sum}
+
+
+def norm(x: Any, ord: Any = None, axis: reductions.Axes = None, keepdims: bool = False) -> Tensor:
+    """NumPy's vector norm over one axis, or matrix norm over two. Its gradient at 0 is 0."""
+    x = as_float(x)
+    axes = normalize_axes(axis, x.ndim)
+    if len(axes) != 2 or ord not in _BY_SINGULAR_VALUES:
+        return reductions.norm(x, ord, axis, keepdims)
+    out = _BY_SINGULAR_VALUES[ord](svd(moveaxis(x, axes, (-2, -1)), compute_uv=False), -1)
+    return expand_dims(out, axes) if keepdims else out
+
+
 def _rounding(x: Tensor) -> Tensor:
     """The share of the greatest singular value that rounding alone can give to another."""
     return elementwise.maximum(*x.dims[-2:]) * 2.0 ** -(52 if x.dtype.bits == 64 else 23)
 
 
+def _pinv_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, cutoff: Tensor) -> Tensor:
+    back, turned = flipped(out), flipped(grad)
+    beside = (turned - x @ out @ turned) @ out @ back + back @ out @ (turned - turned @ out @ x)
+    return beside - back @ grad @ back
+
+
 def pinv(x: Any, rcond: Any = None) -> Tensor:
     """The pseudo-inverse, in which singular values up to `rcond` of the greatest count as 0."""
     x = _matrices(x, square=False)
-    u, s, vh = svd(stop_gradient(x), full_matrices=False)
-    is_kept = s > s[..., :1] * (10 * _rounding(x) if rcond is None else rcond)
-    out = flipped((u * where(is_kept, 1 / s, 0)[..., None, :]) @ vh)
-    # `change` is 0, and gives the first derivative, which the SVD's lacks where values repeat.
-    change, fixed = flipped(x - stop_gradient(x)), stop_gradient(x)
-    outside = out @ flipped(out) @ (change - change @ fixed @ out)
-    outside += (change - out @ fixed @ change) @ flipped(out) @ out
-    return out - out @ flipped(change) @ out + outside
+    cutoff = stop_gradient(10 * _rounding(x) if rcond is None else rcond)
+    return _ByNumpy(np.linalg.pinv, _pinv_gradient, flipped(x).dims)(x, cutoff)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Tensor:

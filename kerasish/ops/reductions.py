@@ -185,7 +185,7 @@ def _running(x: Any, axis: int | None, dtype: Any) -> tuple[Tensor, int]:
 
 
 def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """NumPy's vector norm over one axis, or matrix norm over two. Its gradient at 0 is 0."""
+    """The cases of `linalg.norm` that need no singular values."""
     x = as_float(x)
     wide, axes = widened(x), normalize_axes(axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
@@ -196,12 +196,10 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
         rows, columns = axis if isinstance(axis, Sequence) else axes
         summed, compared = (rows, columns) if abs(ord) == 1 else (columns, rows)
         out = (max if ord > 0 else min)(sum(abs(wide), summed, True), compared, True)
-    elif len(axes) == 2 and ord in (2, -2, "nuc"):
-        raise NotImplementedError(f"The matrix norm ord={ord!r} needs an SVD; it is not supported.")
     else:
         raise ValueError(
             f"norm received ord={ord!r} for {len(axes)} axes. A vector takes a number, and a "
-            'matrix takes "fro", 1, -1, inf or -inf.'
+            'matrix takes "fro", "nuc", 1, -1, 2, -2, inf or -inf.'
         )
     return cast(out if keepdims else squeeze(out, axes), x.dtype)
 

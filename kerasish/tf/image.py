@@ -10,6 +10,7 @@ from kerasish.core.arithmetic import as_dims
 from kerasish.core.dtypes import FLOAT32
 from kerasish.core.primitives.checks import check
 from kerasish.core.shapes import larger, smaller
+from kerasish.ops.image.boxes import sample_boxes, suppress_overlaps
 from kerasish.ops.image.geometry import image_axes
 from kerasish.tf.codecs import *  # noqa: F403
 from kerasish.tf.codecs import convert_image_dtype
@@ -67,6 +68,16 @@ def _recoloured(image: Tensor, turn: Any, factor: Any) -> Tensor:
 rgb_to_grayscale = spell(_on_floats(_by_pixel(ops.image.rgb_to_grayscale)), "images")
 rgb_to_hsv = spell(_by_pixel(ops.image.rgb_to_hsv), "images")
 hsv_to_rgb = spell(_by_pixel(ops.image.hsv_to_rgb), "images")
+_YUV = [
+    [0.299, -0.14714119, 0.61497538],
+    [0.587, -0.28886916, -0.51496512],
+    [0.114, 0.43601035, -0.10001026],
+]
+rgb_to_yuv = spell(lambda x: ops.matmul(x, _YUV), "images")
+yuv_to_rgb = spell(lambda x: ops.matmul(x, ops.inv(_YUV).numpy()), "images")
+non_max_suppression = spell(
+    suppress_overlaps, "boxes scores max_output_size", iou_threshold=0.5, score_threshold=-math.inf
+)
 grayscale_to_rgb = spell(lambda x: ops.stack([ops.squeeze(x, -1)] * 3, -1), "images")
 adjust_brightness = spell(_on_floats(ops.add), "image delta")
 adjust_contrast = spell(_on_floats(_blended), "images contrast_factor")
@@ -80,7 +91,7 @@ flip_up_down = spell(lambda x: ops.flip(_images(x), -3), "image")
 transpose = spell(lambda x: ops.swapaxes(_images(x), -3, -2), "image")
 sobel_edges = spell(partial(ops.image.sobel_edges, data_format=_LAST), "image")
 pad_to_bounding_box = spell(
-    lambda x, top, left, *size: ops.image.pad_images(x, top, left, None, None, *size, _LAST),
+    lambda x, top, left, h, w: ops.image.pad_images(x, top, left, None, None, h, w, _LAST),
     "image offset_height offset_width target_height target_width",
 )
 
@@ -109,8 +120,8 @@ def central_crop(image: Any, central_fraction: float) -> Tensor:
     if not 0 < central_fraction <= 1:
         raise ValueError(f"Received {central_fraction=}, but expected more than 0, and up to 1.")
     x = _images(image)
-    margins = [int((size - size * central_fraction) / 2) for size in x.dims[-3:-1]]
-    return ops.image.crop_images(x, *margins, *margins, data_format=_LAST)
+    top, left = (int((size - size * central_fraction) / 2) for size in x.dims[-3:-1])
+    return ops.image.crop_images(x, top, left, top, left, data_format=_LAST)
 
 
 @op
@@ -160,6 +171,21 @@ def resize_with_pad(
 
 
 @op
+def crop_and_resize(
+    image: Any,
+    boxes: Any,
+    box_indices: Any,
+    crop_size: Any,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+) -> Tensor:
+    """Each box, in coordinates from 0 to 1, of the image at its index, brought to `crop_size`."""
+    only("method", method, "bilinear", "nearest")
+    size, is_nearest = as_dims(crop_size), method == "nearest"
+    return sample_boxes(_images(image), boxes, box_indices, size, is_nearest, extrapolation_value)
+
+
+@op
 def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str) -> Tensor:
     """An image whose pixels are flattened patches. Each list is `[1, rows, columns, 1]`."""
     lists = [as_dims(values) for values in (sizes, strides, rates)]
@@ -202,7 +228,7 @@ def psnr(a: Any, b: Any, max_val: Any) -> Tensor:
 
 
 ssim = spell(
-    lambda a, b, *rest: ops.image.ssim(ops.cast(a, FLOAT32), ops.cast(b, FLOAT32), *rest, _LAST),
+    partial(ops.image.ssim, data_format=_LAST),
     "img1 img2 max_val",
     filter_size=11,
     filter_sigma=1.5,

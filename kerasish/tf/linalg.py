@@ -119,9 +119,6 @@ def norm(
     if axis is None:
         out = ops.norm(ops.ravel(x), order)
         return ops.reshape(out, (1,) * x.ndim) if keepdims else out
-    if order == 2 and len(axes := as_dims(axis)) == 2:
-        out = ops.svd(ops.moveaxis(x, axes, (-2, -1)), compute_uv=False)[..., 0]
-        return ops.expand_dims(out, axes) if keepdims else out
     return ops.norm(x, order, axis, bool(keepdims))
 
 

@@ -17,6 +17,7 @@ from kerasish.tf.math import (
     top_k,
     zero_fraction,
 )
+from kerasish.tf.random import seeded
 from kerasish.tf.selection import clip_by_norm, gather
 from kerasish.tf.spelling import Op, only, op, spell
 
@@ -32,6 +33,8 @@ silu = swish = spell(lambda x, beta: ops.silu(ops.multiply(x, beta)) / beta, "fe
 crelu = spell(
     lambda x, axis: ops.relu(ops.concatenate([x, ops.negative(x)], axis)), "features", axis=-1
 )
+dropout = seeded(random.dropout, "x rate", noise_shape=None)[0]
+scale_regularization_loss = spell(ops.sum, "regularization_loss")
 l2_loss = spell(lambda t: ops.sum(ops.square(t)) / 2, "t")
 sigmoid_cross_entropy_with_logits = spell(
     lambda labels, logits: ops.binary_crossentropy(labels, logits, True), "labels logits"
@@ -64,12 +67,6 @@ def compute_average_loss(
     total = ops.sum(losses if sample_weight is None else losses * sample_weight)
     size = losses.dims[0] if global_batch_size is None else global_batch_size
     return ops.divide_no_nan(total, convert(size, total.dtype))
-
-
-@op
-def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None) -> Tensor:
-    """`x` with a share `rate` set to 0 at random, and the rest divided by `1 - rate`."""
-    return random.dropout(x, rate, noise_shape, random.stream(seed))
 
 
 @op
@@ -186,6 +183,21 @@ def _pooling(function: Op) -> Op:
 
 max_pool = max_pool1d = max_pool2d = max_pool3d = _pooling(ops.max_pool)
 avg_pool = avg_pool1d = avg_pool2d = avg_pool3d = _pooling(ops.average_pool)
+
+
+@op
+def pool(
+    input: Any,
+    window_shape: Any,
+    pooling_type: str,
+    strides: Any = None,
+    padding: str = "VALID",
+    data_format: str | None = None,
+) -> Tensor:
+    """`max_pool` for "MAX", or `avg_pool` for "AVG"."""
+    only("pooling_type", pooling_type, "MAX", "AVG")
+    function = max_pool if pooling_type == "MAX" else avg_pool
+    return function(input, window_shape, strides, padding, data_format)
 
 
 @op

@@ -1,11 +1,12 @@
 """`tf.random`. An op's `seed` names a stream of values, which `set_seed` restarts."""
 
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
-from kerasish import ops, random
-from kerasish.core import Tensor, as_dtype, convert
+from kerasish import ops, random, tree
+from kerasish.core import Symbolic, Tensor, as_dtype, convert
 from kerasish.core.arithmetic import as_dims
+from kerasish.core.context import context, initializing
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT32, INT32, INT64, UINT32
 from kerasish.tf.spelling import Op, only, op, spell
@@ -47,12 +48,34 @@ def _key(seed: Any) -> Tensor:
     return ops.cast(convert(seed), UINT32)
 
 
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, Symbolic) or getattr(value, "node", None) is not None
+
+
+def _in_layer(function: Op, takes_shape: bool, args: Any, seeds: Any) -> Tensor:
+    """A draw for a Functional model, which only a layer repeats each time that the model runs."""
+    from kerasish.layers import Lambda
+
+    args = [ops.zeros(args[0]), *args[1:]] if takes_shape else args
+    fixed = [Tensor if _is_symbolic(value) else value for value in args]
+
+    def draw(tensors: list[Tensor]) -> Tensor:
+        given = iter(tensors)
+        first, *rest = (next(given) if value is Tensor else value for value in fixed)
+        return function(ops.shape(first) if takes_shape else first, *rest, seeds)
+
+    return Lambda(draw)(list(filter(_is_symbolic, args)))
+
+
 def seeded(function: Op, first: str, **defaults: Any) -> tuple[Op, Op]:
     """`function(*arguments, seed)` as an op, and as a stateless op, whose seed follows `first`."""
     count = len(first.split())
 
     def stateful(*args: Any) -> Tensor:
-        return function(*args[:-1], random.stream(args[-1]))
+        seeds = random.stream(args[-1])
+        if context.trace is None and any(map(_is_symbolic, tree.flatten(args))):
+            return _in_layer(function, first.startswith("shape"), args[:-1], seeds)
+        return function(*args[:-1], seeds)
 
     def stateless(*args: Any) -> Tensor:
         return function(*args[:count], *args[count + 1 :], _key(args[count]))
@@ -122,3 +145,10 @@ class Generator:
     def binomial(self, shape: Any, counts: Any, probs: Any, dtype: Any = INT32) -> Tensor:
         """The numbers of successes in `counts` trials that each have the chance `probs`."""
         return random.binomial(shape, counts, probs, dtype, self._seeds)
+
+
+@cache
+def get_global_generator() -> Generator:
+    """One generator for the whole program."""
+    with initializing(Generator):
+        return Generator.from_non_deterministic_state()

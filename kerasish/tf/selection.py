@@ -57,8 +57,8 @@ def gather(
 ) -> Tensor:
     """The slices at `indices` along `axis`. The first `batch_dims` axes of both are paired."""
     params, indices = convert(params), _from_zero(indices)
-    batch_dims += indices.ndim * (batch_dims < 0)
     axis = normalize_axis(batch_dims if axis is None else as_sizes(axis), params.ndim)
+    batch_dims += indices.ndim * (batch_dims < 0)
     if not batch_dims:
         return along(params, axis, indices)
     grid = _batch_grid(params, indices, batch_dims, indices.ndim)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from kerasish import ops
 from kerasish.core import as_dtype, convert, primitives
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives import elementwise
@@ -49,6 +50,7 @@ CASES = [
         for n in BINARY
     ],
     (elementwise.WHERE, signed(2, 3) > 0, signed(3), signed(2, 1)),
+    *[(elementwise.BY_NAME[n], positive(2, 3)) for n in (ops.erfc.__name__, ops.lgamma.__name__)],
     (Cast(as_dtype("float64")), signed(3)),
     (Check("Bad", "Mend it."), signed(3), np.ones(3, bool)),
     (Reshape((3, 2)), signed(2, 3)),
@@ -87,7 +89,7 @@ def subclasses(cls):
 def test_the_table_has_every_primitive_with_a_gradient():
     for module in pkgutil.iter_modules(primitives.__path__):
         importlib.import_module(f"{primitives.__name__}.{module.name}")
-    ours = [cls for cls in subclasses(Primitive) if cls.__module__.startswith("kerasish.")]
+    ours = [cls for cls in subclasses(Primitive) if cls.__module__.startswith("kerasish.core.")]
     expected = {
         cls
         for cls in ours

@@ -135,7 +135,6 @@ def test_conversion():
         (lambda: ops.top_k(GRID, 4), ValueError, "k=4"),
         (lambda: ops.quantile(GRID, 50), ValueError, "quantile 50"),
         (lambda: ops.average(GRID, 0, [1, 2, 3]), ValueError, "weights of shape"),
-        (lambda: ops.norm(GRID, "nuc"), NotImplementedError, "SVD"),
         (lambda: ops.one_hot([1], 2, sparse=True), NotImplementedError, "Sparse"),
         (lambda: ops.where(GRID > 1, GRID), ValueError, "both"),
         (lambda: ops.matmul(GRID, GRID), ValueError, "Cannot multiply"),

@@ -9,10 +9,11 @@ from kerasish.core import DType, Size, Tensor, convert
 from kerasish.core.arithmetic import cast, reshape, where
 from kerasish.core.dtypes import FLOAT64, INT32, INT64
 from kerasish.core.primitives.contraction import Contract
+from kerasish.core.primitives.gather import Gather
 from kerasish.core.shapes import is_static
 from kerasish.ops import elementwise, reductions
 from kerasish.ops.creation import positions
-from kerasish.ops.shaping import along
+from kerasish.ops.shaping import along, moveaxis
 from kerasish.ops.tensors import as_float
 
 
@@ -72,9 +73,10 @@ def _between_neighbours(x: Tensor, axis: int, new: Size) -> Tensor:
     last = x.dims[axis] - 1
     places = elementwise.clip(_places(last + 1, new)[0], 0, last)
     below = cast(places, INT32)
-    low, high = along(x, axis, below), along(x, axis, elementwise.minimum(below + 1, last))
-    share = reshape(cast(places - below, x.dtype), (new,) + (1,) * (x.ndim - axis - 1))
-    return low + (high - low) * share
+    x = moveaxis(x, axis, 0)  # NumPy is fastest at picking whole rows.
+    low, high = Gather()(x, below), Gather()(x, elementwise.minimum(below + 1, last))
+    share = reshape(cast(places - below, x.dtype), (new,) + (1,) * (x.ndim - 1))
+    return moveaxis(low + (high - low) * share, 0, axis)
 
 
 def resample(

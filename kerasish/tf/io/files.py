@@ -102,10 +102,10 @@ def decode_csv(
 
     An empty default makes its column required.
     """
-    lines, quoting = as_text(records), csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+    lines, quote = as_text(records), '"' if use_quote_delim else None
     table = np.empty((lines.size, len(record_defaults)), object)
     for number, line in enumerate(map(decoded, lines.concrete().flat)):
-        fields = next(csv.reader([line], delimiter=field_delim, quoting=quoting)) or [""]
+        fields = next(csv.reader([line], delimiter=field_delim, quotechar=quote)) or [""]
         if select_cols is not None:
             fields = [fields[column] for column in select_cols if column < len(fields)]
         if len(fields) != len(record_defaults):

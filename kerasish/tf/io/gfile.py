@@ -3,7 +3,6 @@
 import glob as globbing
 import os
 import shutil
-from collections.abc import Callable
 from typing import IO, Any
 
 from kerasish.tf.spelling import Op
@@ -16,7 +15,7 @@ def _local(path: Any) -> str:
     return name
 
 
-def _on_path(function: Callable[..., Any]) -> Op:
+def _on_path(function: Any) -> Op:
     return lambda path, *args, **kwargs: function(_local(path), *args, **kwargs)
 
 
