@@ -23,9 +23,12 @@ if TYPE_CHECKING:
         optimizers,
         random,
         regularizers,
+        saving,
+        tf,
         tree,
         utils,
     )
+    from kerasish.aliases import install_aliases
     from kerasish.core import GradientTape, Tensor, Variable
     from kerasish.initializers import Initializer
     from kerasish.layers import Input, InputSpec, KerasTensor, Layer

@@ -22,7 +22,11 @@ class Body(Trace):
     def __init__(self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]) -> None:
         super().__init__()
         self.captured: dict[Tensor, Node] = {}
-        outer, context.trace = context.trace, self
+        self.record(function, specs)
+
+    def record(self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]) -> None:
+        """Continues the recording, which then has the arguments and outputs of `function`."""
+        outer, context.trace, self.status.is_open = context.trace, self, True
         try:
             arguments = [placeholder(spec) for spec in specs]
             self.recorded = self.graph(arguments, function(*arguments))

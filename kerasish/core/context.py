@@ -6,7 +6,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class Context(threading.local):
         # For profiles: the label that new nodes get, or else a function that gives it.
         self.label: Label | None = None
         self.labeller: Callable[[], Label | None] | None = None
+        # How many variables users' code has made: the trainable ones, and any made in a trace.
+        self.made_variables = 0
+        # Inside `Dataset.map`: the SeedGenerator that stands in for the global one.
+        self.generator: Any = None
         # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
         # cost more than the op, but running in a prepared context is nearly free.
         silenced = contextvars.Context()

@@ -40,6 +40,33 @@ class DType(str):
             return np.dtype(ml_dtypes.bfloat16)
         return np.dtype(object if self.kind == "s" else self.name)
 
+    # TensorFlow's names for all of that.
+    as_numpy_dtype = property(lambda self: self.numpy.type)
+    base_dtype = property(lambda self: self)
+    is_bool = property(lambda self: self.kind == "b")
+    is_floating = property(lambda self: self.kind == "f")
+    is_integer = property(lambda self: self.kind in "iu")
+    is_unsigned = property(lambda self: self.kind == "u")
+    is_complex = False
+    min = property(lambda self: self._range().min)
+    max = property(lambda self: self._range().max)
+
+    def _range(self) -> Any:
+        import ml_dtypes
+
+        if self.kind not in "fiu":
+            raise TypeError(f"The dtype {self} has no least and greatest value.")
+        return (ml_dtypes.finfo if self.kind == "f" else np.iinfo)(self.numpy)
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.name, format_spec)
+
+    def __str__(self) -> str:
+        return f"<dtype: {self.name!r}>"
+
+    def __repr__(self) -> str:
+        return f"tf.{self.name}"
+
     def __eq__(self, other: object) -> bool:
         if isinstance(other, (np.dtype, type)):
             return bool(self.numpy == other)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, Self
 
 from kerasish import tree
 from kerasish.core import arithmetic
 from kerasish.core.context import context
-from kerasish.core.conversion import convert
+from kerasish.core.conversion import convert, promote
 from kerasish.core.primitive import Gradients
+from kerasish.core.shapes import can_match
 from kerasish.core.tensor import Operand, Tensor
 from kerasish.core.variable import Variable
 
@@ -22,10 +24,8 @@ class Differentiable(Protocol):
     ) -> Gradients: ...
 
 
-class _Entry(NamedTuple):
-    rule: Differentiable
-    operands: tuple[Tensor, ...]
-    outs: tuple[Tensor, ...]
+# A rule, its operands and its results.
+_Entry = tuple[Differentiable, tuple[Tensor, ...], tuple[Tensor, ...]]
 
 
 class GradientTape:
@@ -51,7 +51,23 @@ class GradientTape:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        context.tapes = tuple(tape for tape in context.tapes if tape is not self)
+        context.tapes = tuple([tape for tape in context.tapes if tape is not self])
+
+    @contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Hides the ops of a `with` block from this tape."""
+        tapes = context.tapes
+        if self not in tapes:
+            raise RuntimeError("This tape is not recording. Call this inside its `with` block.")
+        self.__exit__()
+        try:
+            yield
+        finally:
+            context.tapes = tapes
+
+    def reset(self) -> None:
+        """Forgets all that was recorded and watched."""
+        self._entries, self._tracked, self._reads, self._is_spent = [], set(), {}, False
 
     def watch(self, tensor: Any) -> None:
         """Tracks a tensor or variable, or any structure of them."""
@@ -77,10 +93,13 @@ class GradientTape:
         self, rule: Differentiable, operands: tuple[Tensor, ...], outs: tuple[Tensor, ...]
     ) -> None:
         if not self._tracked.isdisjoint(operands):
-            floats = [out for out in outs if out.dtype.kind == "f"]
-            if floats:
-                self._tracked.update(floats)
-                self._entries.append(_Entry(rule, operands, outs))
+            is_needed = False
+            for out in outs:
+                if out.dtype.kind == "f":
+                    self._tracked.add(out)
+                    is_needed = True
+            if is_needed:
+                self._entries.append((rule, operands, outs))
 
     def gradient(
         self,
@@ -94,39 +113,86 @@ class GradientTape:
         `output_gradients` weights the target's elements. A source that the target does not
         depend on gets `None`, or zeros if `unconnected_gradients` is "zero".
         """
+        targets = [convert(leaf) for leaf in _operands(target, "differentiate")]
+        weights = [None] * len(targets) if output_gradients is None else output_gradients
+        if output_gradients is not None:
+            weights = tree.flatten(weights) if tree.is_nested(target) else [weights]
+        pull = self._pullback(targets, sources, unconnected_gradients)
+        return tree.pack_sequence_as(sources, pull(*weights))
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: str = "none",
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The gradient of each element of `target`, in the shape `target.shape + source.shape`.
+
+        The last two arguments are hints on how to compute it, which change no result.
+        """
+        from kerasish.core.jacobians import jacobians  # Few programs need what it imports.
+
+        target = convert(target)
+        pull = self._pullback([target], sources, unconnected_gradients)
+        return tree.pack_sequence_as(sources, jacobians(pull, target, shared=0))
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: str = "none",
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Tensor | None:
+        """The `jacobian` of each row of `target` for that row of `source`, where rows never mix."""
+        from kerasish.core.jacobians import jacobians
+
+        target = convert(target)
+        if min(target.ndim, source.ndim) < 2 or not can_match(target.dims[0], source.dims[0]):
+            raise ValueError(
+                f"Received a target of shape {target.shape} and a source of shape {source.shape}, "
+                "but expected both to have a batch axis of one size, and at least one more axis."
+            )
+        (found,) = jacobians(self._pullback([target], source, unconnected_gradients), target, 1)
+        if found is None:
+            return None
+        batch = target.ndim - 1
+        return arithmetic.transpose(found, [batch, *range(batch), *range(batch + 1, found.ndim)])
+
+    def _pullback(self, targets: list[Tensor], sources: Any, unconnected: str) -> Any:
+        """A function from the weights of `targets` to the flat gradients. It spends the tape."""
         if self._is_spent:
             raise RuntimeError(
                 "This tape has already given its gradients. Ask for all of the sources in one "
                 "call, or use GradientTape(persistent=True)."
             )
-        if unconnected_gradients not in ("none", "zero"):
+        if unconnected not in ("none", "zero"):
             raise ValueError(
-                f"Received unconnected_gradients={unconnected_gradients!r}; "
-                'expected "none" or "zero".'
+                f'Received unconnected_gradients={unconnected!r}; expected "none" or "zero".'
             )
         leaves = _operands(sources, "differentiate with respect to")
-        targets = [convert(leaf) for leaf in _operands(target, "differentiate")]
-        weights = [None] * len(targets) if output_gradients is None else output_gradients
-        if output_gradients is not None:
-            weights = tree.flatten(weights) if tree.is_nested(target) else [weights]
         values = [self._values_of(leaf) for leaf in leaves]
         entries = list(self._entries)
         if not self._persistent:
             self._is_spent, self._entries, self._tracked = True, [], set()
 
-        totals: dict[Tensor, Tensor] = {}
-        for tensor, weight in zip(targets, weights, strict=True):
-            seed = convert(1 if weight is None else weight, tensor.dtype)
-            _accumulate(totals, tensor, arithmetic.broadcast_to(seed, tensor.dims))
-        _propagate(entries, totals, {value for group in values for value in group})
+        def pull(*weights: Any) -> list[Tensor | None]:
+            totals: dict[Tensor, Tensor] = {}
+            for tensor, weight in zip(targets, weights, strict=True):
+                seed = promote(tensor, 1)[1] if weight is None else convert(weight, tensor.dtype)
+                _accumulate(totals, tensor, arithmetic.broadcast_to(seed, tensor.dims))
+            _propagate(entries, totals, {value for group in values for value in group})
+            results = []
+            for leaf, group in zip(leaves, values, strict=True):
+                parts = [totals[value] for value in group if value in totals]
+                if not parts and unconnected == "zero":
+                    parts = [arithmetic.full(leaf.dims, 0, leaf.dtype)]
+                results.append(sum(parts[1:], parts[0]) if parts else None)
+            return results
 
-        results = []
-        for leaf, group in zip(leaves, values, strict=True):
-            parts = [totals[value] for value in group if value in totals]
-            if not parts and unconnected_gradients == "zero":
-                parts = [arithmetic.full(leaf.dims, 0, leaf.dtype)]
-            results.append(sum(parts[1:], parts[0]) if parts else None)
-        return tree.pack_sequence_as(sources, results)
+        return pull
 
     def _values_of(self, source: Operand) -> list[Tensor]:
         if source.dtype.kind != "f":
@@ -172,8 +238,8 @@ def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set
     """Extends `totals` from the targets back to `sources`, and to nothing else."""
     reached, on_path = set(sources), []
     for entry in entries:
-        if not reached.isdisjoint(entry.operands):
-            reached.update(entry.outs)
+        if not reached.isdisjoint(entry[1]):
+            reached.update(entry[2])
             on_path.append(entry)
     while on_path:
         rule, operands, outs = on_path.pop()

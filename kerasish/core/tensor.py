@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kerasish import core
+from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY, DType
 from kerasish.core.errors import NotConcrete
 from kerasish.core.shapes import Dims, Shape, Size, Spec, Symbolic
+from kerasish.core.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
     from kerasish.core.graph import Node
@@ -32,11 +34,34 @@ def _operator(name: str) -> tuple[Any, Any]:
     return forward, reflected
 
 
+class Reference:
+    """A tensor or variable as a key. `deref()` gives it back."""
+
+    def __init__(self, operand: Operand) -> None:
+        self._operand = operand
+
+    def deref(self) -> Operand:
+        return self._operand
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._operand is other._operand
+
+    def __hash__(self) -> int:
+        return id(self._operand)
+
+
+def shown(array: np.ndarray) -> str:
+    """The values as a repr shows them, on lines of their own if they take several."""
+    text = repr(array) if array.ndim else str(array)
+    return f"\n{text}" if "\n" in text else text
+
+
 class Operand:
     """What tensors and variables have in common: a shape, a dtype, and NumPy's operators."""
 
     dims: Dims
     dtype: DType
+    device = "/job:localhost/replica:0/task:0/device:CPU:0"
 
     # Makes `ndarray + tensor` call our reflected operator.
     __array_priority__ = 100
@@ -48,7 +73,18 @@ class Operand:
     @property
     def shape(self) -> Shape:
         """The sizes, with `None` for those that are not known yet."""
-        return tuple([None if type(size) is Symbolic else size for size in self.dims])
+        return tuple.__new__(TensorShape, [None if type(n) is Symbolic else n for n in self.dims])
+
+    def get_shape(self) -> Shape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Raises unless the sizes agree with `shape`. They are never any less known than that."""
+        TensorShape(shape).assert_is_compatible_with(self.shape)
+
+    def ref(self) -> Reference:
+        """A key for dicts and sets that is compared by identity, not element by element."""
+        return Reference(self)
 
     @property
     def spec(self) -> Spec:
@@ -90,6 +126,8 @@ class Operand:
         return self.concrete().__dlpack_device__()
 
     def __bool__(self) -> bool:
+        if context.trace:
+            context.trace.unroll(1)
         return bool(self.concrete())
 
     def __int__(self) -> int:
@@ -102,7 +140,10 @@ class Operand:
         return operator.index(self.concrete())
 
     def __format__(self, format_spec: str) -> str:
-        return format(self.item(), format_spec) if format_spec else str(self)
+        is_shown = format_spec or getattr(self, "array", None) is not None
+        if not is_shown:
+            return str(self)
+        return format(self.item() if format_spec or not self.dims else self.concrete(), format_spec)
 
     def __len__(self) -> int:
         if not self.dims:
@@ -110,6 +151,8 @@ class Operand:
         return operator.index(self.dims[0])
 
     def __iter__(self) -> Iterator[Tensor]:
+        if context.trace:
+            context.trace.unroll(len(self))
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -193,8 +236,14 @@ class Tensor(Operand):
         return self.array
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "source"}
+        return {name: x for name, x in vars(self).items() if name not in ("source", "assign")}
+
+    def __str__(self) -> str:
+        if self.array is None:
+            return repr(self)
+        start = "\n" if "\n" in (text := str(self.array)) else ""
+        return f"tf.Tensor({start}{text}, shape={self.shape}, dtype={self.dtype})"
 
     def __repr__(self) -> str:
-        values = "symbolic" if self.array is None else np.array2string(self.array, separator=", ")
-        return f"<Tensor shape={self.shape}, dtype={self.dtype}, {values}>"
+        values = "symbolic" if self.array is None else f"numpy={shown(self.array)}"
+        return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype}, {values}>"

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kerasish.core.context import context, recording_into
 from kerasish.core.errors import PACKAGE_FOLDER, NotConcrete
 from kerasish.core.graph import Argument, Constant, Graph, Node
@@ -55,6 +57,13 @@ class Trace:
     def capture(self, tensor: Tensor) -> Node | None:
         """In a body, the argument that stands for a tensor from outside."""
         return None
+
+    def unroll(self, steps: float) -> None:
+        """Hears that Python is about to take this many steps of a loop over a tensor."""
+
+    def value_of(self, tensor: Tensor) -> np.ndarray:
+        """The values of `tensor` for a new variable, which needs them now."""
+        return tensor.concrete()
 
     def graph(self, arguments: Sequence[Tensor], outputs: Sequence[Tensor]) -> Graph:
         """The recording so far. Its state is in the order of `self.state`."""

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from kerasish import naming
+from kerasish import core, naming
 from kerasish.core.context import context, recording_into
 from kerasish.core.conversion import convert
 from kerasish.core.dtypes import as_dtype
+from kerasish.core.primitives.elementwise import IDENTITY
+from kerasish.core.primitives.gather import Scatter
+from kerasish.core.primitives.views import Iota
 from kerasish.core.shapes import can_match
-from kerasish.core.tensor import Operand, Tensor
+from kerasish.core.tensor import Operand, Tensor, shown
 
 _AGGREGATIONS = (None, "none", "mean", "sum", "only_first_replica")
 
@@ -60,12 +64,16 @@ class Variable(Operand):
         self.trainable, self.autocast, self.aggregation = bool(trainable), autocast, aggregation
         if shape is not None and None in (shape := tuple(shape)):
             raise ValueError(f"Variable {self.name!r} needs every size, but received {shape}.")
+        trace = context.trace
+        context.made_variables += bool(trainable or trace)
         with recording_into(None):
             if callable(initializer):
                 if shape is None:
                     raise ValueError("A Variable that is made by an initializer needs a `shape`.")
                 dtype = as_dtype(dtype)
                 initializer = initializer(shape, dtype=dtype)
+            if trace and isinstance(initializer, Tensor) and initializer.node:
+                initializer = trace.value_of(initializer)
             value = convert(initializer, dtype)
             self.dims = value.dims if shape is None else tuple(map(int, shape))
             self.dtype = value.dtype
@@ -109,6 +117,43 @@ class Variable(Operand):
         """Subtracts `value` from the variable."""
         return self.assign(self - value)
 
+    def read_value(self) -> Tensor:
+        return self.read()
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """A part of the value, whose `assign` replaces that part of the variable."""
+        part = super().__getitem__(key)
+        part = IDENTITY(part) if part.source else part
+        vars(part)["assign"] = partial(self._put, key, add=False)
+        return part
+
+    def _put(self, key: Any, value: Any, add: bool) -> Tensor:
+        reshape = core.arithmetic.reshape
+        places = reshape(Iota(self.size)(), self.dims)[key]
+        updates = core.arithmetic.broadcast_to(convert(value, self.dtype), places.dims)
+        return self.assign(reshape(Scatter(add)(reshape(self, -1), updates, places), self.dims))
+
+    def scatter_update(self, sparse_delta: Any) -> Tensor:
+        """Replaces the rows `sparse_delta.indices` by `sparse_delta.values`."""
+        return self._put(convert(sparse_delta.indices), sparse_delta.values, add=False)
+
+    def scatter_add(self, sparse_delta: Any) -> Tensor:
+        return self._put(convert(sparse_delta.indices), sparse_delta.values, add=True)
+
+    def scatter_sub(self, sparse_delta: Any) -> Tensor:
+        negated = -convert(sparse_delta.values, self.dtype)
+        return self._put(convert(sparse_delta.indices), negated, add=True)
+
+    def scatter_nd_update(self, indices: Any, updates: Any) -> Tensor:
+        """Puts `updates` at the coordinates on the last axis of `indices`."""
+        return self._put(_coordinates(indices), updates, add=False)
+
+    def scatter_nd_add(self, indices: Any, updates: Any) -> Tensor:
+        return self._put(_coordinates(indices), updates, add=True)
+
+    def scatter_nd_sub(self, indices: Any, updates: Any) -> Tensor:
+        return self.scatter_nd_add(indices, -convert(updates, self.dtype))
+
     def _checked(self, value: Tensor) -> Tensor:
         if value.dims != self.dims and (
             value.ndim != self.ndim or not all(map(can_match, value.dims, self.dims))
@@ -134,6 +179,13 @@ class Variable(Operand):
             self._tensor, self._copies = None, {form: packed}
         return packed
 
+    def peek(self) -> np.ndarray:
+        """The stored values, even in a trace. A copy that has to be unpacked is not kept."""
+        if self._tensor is not None:
+            return self._tensor.concrete()
+        form, packed = next(iter(self._copies.items()))
+        return form.unpack(packed)
+
     def _unpacked(self) -> Tensor:
         form, packed = next(iter(self._copies.items()))
         self._tensor = self._as_read(form.unpack(packed))
@@ -152,5 +204,11 @@ class Variable(Operand):
         self.store(state["_tensor"])
 
     def __repr__(self) -> str:
-        value = "" if context.trace else f", value={self.concrete()}"
-        return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}{value}>"
+        values = "" if context.trace else f", numpy={shown(self.concrete())}"
+        name = self.name if self.name.endswith(":0") else f"{self.name}:0"
+        return f"<tf.Variable {name!r} shape={self.shape} dtype={self.dtype}{values}>"
+
+
+def _coordinates(indices: Any) -> tuple[Tensor, ...]:
+    indices = convert(indices)
+    return tuple([indices[..., axis] for axis in range(indices.dims[-1])])

@@ -85,12 +85,12 @@ class _Attempt:
         except BaseException as error:
             for change in self._guard.changes():
                 change.undo()
-            is_certain = any(isinstance(cause, NotConcrete) for cause in _causes(error))
+            is_certain = any(isinstance(cause, NotConcrete) for cause in causes(error))
             # Python replaces ours in `"%d" % x`. If the mistake is real, the eager run will raise.
             if not is_certain and not (type(error) is TypeError and _is_from_users_code(error)):
                 raise
             raise Untraceable(
-                f"it needs the values of a tensor in Python{_failing_line(error)}. Use `ops` "
+                f"it needs the values of a tensor in Python{failing_line(error)}. Use `ops` "
                 "functions in place of NumPy, and `ops.where` in place of `if`",
                 may_pass=not is_certain,
             ) from None
@@ -139,7 +139,8 @@ def _refuse_call(name: str, frame: FrameType) -> NoReturn:
     )
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """`error`, and each one that led to it."""
     while error:
         yield error
         error = error.__cause__ or error.__context__
@@ -150,10 +151,11 @@ def _is_from_users_code(error: BaseException) -> bool:
     return not is_library(frame.f_globals.get("__name__"))
 
 
-def _failing_line(error: BaseException) -> str:
+def failing_line(error: BaseException) -> str:
+    """The user's line at which `error` arose, in brackets."""
     lines = [
         _line(frame.f_code, line)
-        for cause in _causes(error)
+        for cause in causes(error)
         for frame, line in traceback.walk_tb(cause.__traceback__)
         if not is_library(frame.f_globals.get("__name__"))
     ]

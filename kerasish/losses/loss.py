@@ -76,7 +76,7 @@ class Loss(serialization.Configurable):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         # Keras leaves the dtype out, which would change an unusual one on loading.
-        return config if self.dtype is floatx() else config | {"dtype": str(self.dtype)}
+        return config if self.dtype is floatx() else config | {"dtype": self.dtype.name}
 
 
 class LossFunctionWrapper(WrapsFunction, Loss):

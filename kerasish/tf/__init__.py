@@ -1,5 +1,6 @@
 """TensorFlow's spellings for the kerasish core: `from kerasish import tf`."""
 
+import importlib.util
 from typing import TYPE_CHECKING
 
 from kerasish.lazy import load_on_first_use
@@ -10,12 +11,57 @@ __version__ = "2.20.0"
 # Names load on first use. `from kerasish.tf import name` stands for a submodule, and
 # `from module import *` for every name in that module's `__all__`.
 if TYPE_CHECKING:
-    from kerasish.core import GradientTape, Tensor
-    from kerasish.tf import audio, bitwise, image, io, linalg, math, nn, random, strings
+    import kerasish as keras
+    from kerasish import initializers, losses, metrics, optimizers
+    from kerasish.core import DType, GradientTape, Tensor, as_dtype
+    from kerasish.core.tensor_shape import TensorShape
+    from kerasish.tf import (
+        audio,
+        autograph,
+        bitwise,
+        config,
+        data,
+        debugging,
+        distribute,
+        dtypes,
+        errors,
+        image,
+        io,
+        linalg,
+        math,
+        nest,
+        nn,
+        random,
+        strings,
+    )
     from kerasish.tf.arrays import *
+    from kerasish.tf.config import device, executing_eagerly, get_logger, test
+    from kerasish.tf.control import *
+    from kerasish.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+    from kerasish.tf.dtypes import *
+    from kerasish.tf.functions import function
     from kerasish.tf.linalg import *
     from kerasish.tf.math import *
+    from kerasish.tf.modules import Module
+    from kerasish.tf.printing import print, timestamp
     from kerasish.tf.selection import *
     from kerasish.tf.strings import *
+    from kerasish.tf.tensor_array import TensorArray
+    from kerasish.tf.tensors import *
 else:
-    __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)
+    _load, __dir__, _ = load_on_first_use(__name__, __file__)
+
+    def __getattr__(name):
+        if name == "__all__":
+            return [*__dir__(), "keras"]
+        if name == "keras":
+            return importlib.import_module("kerasish")
+        # Submodules come first, so that one can import another without loading all the rest.
+        if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}"):
+            return importlib.import_module(f"{__name__}.{name}")
+        try:
+            return _load(name)
+        except AttributeError:
+            if name.startswith("_") or name in __dir__():
+                raise
+        raise importlib.import_module("kerasish.tf.missing").explain(name, __dir__())

@@ -1,0 +1,31 @@
+"""What users see of the conversion of Python's control flow, which is imported only when needed."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+
+def to_graph(entity: Callable[..., Any]) -> Callable[..., Any]:
+    """A function like `entity` whose `if`, `while` and `for` also work on symbolic tensors."""
+    from kerasish.tf.conversion import converted
+
+    return converted(entity)
+
+
+def to_code(entity: Callable[..., Any]) -> str:
+    """The source of `to_graph(entity)`."""
+    from kerasish.tf.conversion import to_code
+
+    if hasattr(entity, "python_function"):
+        raise ValueError("`to_code` takes a Python function. Pass the `.python_function` of this.")
+    return to_code(entity)
+
+
+def _do_not_convert(func: Any = None) -> Any:
+    if func is None:
+        return _do_not_convert
+    func.autograph_info__ = None  # The mark by which malt knows what to leave alone.
+    return func
+
+
+experimental = SimpleNamespace(do_not_convert=_do_not_convert)

@@ -1,0 +1,183 @@
+"""Tensors, variables and their types, as TensorFlow makes and describes them."""
+
+import threading
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerasish import core
+from kerasish.core import Spec, Symbolic, Tensor, arithmetic, as_dtype, convert
+from kerasish.core.context import recording_into
+from kerasish.core.tensor import Operand
+from kerasish.core.tensor_shape import TensorShape
+from kerasish.tf.spelling import only
+
+__all__ = [
+    "IndexedSlices", "TensorSpec", "UnconnectedGradients", "Variable", "VariableAggregation",
+    "VariableSynchronization", "constant", "convert_to_tensor", "get_static_value",
+    "init_scope", "is_tensor", "name_scope",
+]  # fmt: skip
+
+UnconnectedGradients = StrEnum("UnconnectedGradients", "NONE ZERO")
+VariableAggregation = StrEnum("VariableAggregation", "NONE SUM MEAN ONLY_FIRST_REPLICA")
+VariableSynchronization = StrEnum("VariableSynchronization", "AUTO NONE ON_WRITE ON_READ")
+
+
+def convert_to_tensor(
+    value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
+) -> Tensor:
+    """`value` as a tensor. `dtype_hint` is for Python data, which has no dtype of its own."""
+    if hasattr(value, "__array__"):
+        return convert(value, dtype)
+    first = value
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    if dtype is None and isinstance(first, (np.ndarray, np.generic)) and first.dtype.kind in "iuf":
+        return convert(np.array(value) if len(set(map(type, value))) == 1 else value)
+    wanted = dtype_hint if dtype is None else dtype
+    if wanted is not None and as_dtype(wanted).kind in "iu":
+        own = convert(value)
+        if own.dtype.kind == "f" and own.size != 0 and not hasattr(first, "__array__"):
+            if dtype is None:
+                return own
+            raise TypeError(
+                f"Cannot convert the floats {value!r:.100} to {as_dtype(dtype)} without losing "
+                "their fractions. To drop those, use `tf.cast`."
+            )
+    return convert(value, wanted)
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Tensor:
+    """`value` as a tensor. With a `shape`, it is reshaped, or repeated if it is one number."""
+    tensor = convert_to_tensor(value, dtype)
+    if shape is None:
+        return tensor
+    if tensor.size == 1:
+        return arithmetic.broadcast_to(arithmetic.reshape(tensor, ()), shape)
+    return arithmetic.reshape(tensor, shape)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor or a variable."""
+    return isinstance(x, Operand)
+
+
+def get_static_value(tensor: Any) -> Any:
+    """The values of a tensor as NumPy data, or `None` if it is symbolic."""
+    tensor = convert(tensor)
+    return None if tensor.node else tensor.numpy()
+
+
+class IndexedSlices(NamedTuple):
+    """Some rows of a larger tensor, for a variable's `scatter_` methods."""
+
+    values: Any
+    indices: Any
+    dense_shape: Any = None
+
+
+@dataclass(frozen=True, repr=False)
+class TensorSpec:
+    """A shape, in which sizes may be `None`, and a dtype."""
+
+    shape: Any
+    dtype: Any = "float32"
+    name: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        vars(self).update(shape=TensorShape(self.shape), dtype=as_dtype(self.dtype))
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> "TensorSpec":
+        return cls(tensor.shape, tensor.dtype, name)
+
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        other = spec_or_tensor
+        return self.dtype is as_dtype(other.dtype) and self.shape.is_compatible_with(other.shape)
+
+    def symbolic(self, rank: int) -> Spec:
+        """The spec with a new symbol for each unknown size, and `rank` axes if those are unknown."""
+        sizes = [None] * rank if self.shape.rank is None else self.shape
+        return Spec(tuple([Symbolic() if size is None else size for size in sizes]), self.dtype)
+
+    def __repr__(self) -> str:
+        return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
+
+
+class _Scope(threading.local):
+    path = ""
+
+
+scope = _Scope()
+
+
+class name_scope:
+    """A `with` block whose name goes before those of the variables that are made in it."""
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise ValueError(f"Received name={name!r}, but a scope's name must be a string.")
+        self.name, self._outer = name, list[str]()
+
+    def __enter__(self) -> str:
+        self._outer.append(scope.path)
+        is_whole = self.name.endswith("/") or not self.name
+        scope.path = self.name if is_whole else f"{scope.path}{self.name}/"
+        return scope.path
+
+    def __exit__(self, *exception: object) -> None:
+        scope.path = self._outer.pop()
+
+
+def init_scope() -> Any:
+    """A `with` block that runs eagerly and off the tape, even while a function is traced."""
+    return recording_into(None)
+
+
+class _AnyVariable(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return issubclass(type(instance), core.Variable if cls is Variable else cls)
+
+
+class Variable(core.Variable, metaclass=_AnyVariable):
+    """A variable with TensorFlow's constructor. A layer's weights count as instances too.
+
+    `caching_device`, `synchronization` and `aggregation` have no effect on one device.
+    """
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        import_scope: Any = None,
+        constraint: Any = None,
+        synchronization: Any = "auto",
+        aggregation: Any = "none",
+        shape: Any = None,
+    ) -> None:
+        only("variable_def", variable_def, None)
+        only("import_scope", import_scope, None)
+        if initial_value is None:
+            raise ValueError("A tf.Variable needs an `initial_value`, but received None.")
+        if not validate_shape or not (shape is None or TensorShape(shape).is_fully_defined()):
+            raise NotImplementedError(
+                "A variable whose shape changes is not supported. Make a new one for a new shape."
+            )
+        if callable(initial_value):
+            with init_scope():
+                initial_value = initial_value()
+        is_trainable = synchronization != "on_read" if trainable is None else trainable
+        value = convert_to_tensor(initial_value, dtype)
+        super().__init__(value, shape, None, is_trainable, aggregation=aggregation, name="Variable")
+        self.path = scope.path + (name or "Variable")
+        self.name, self.constraint = f"{self.path}:0", constraint
+
+    # A property in Keras, and a method in TensorFlow.
+    value: Any = core.Variable.read
