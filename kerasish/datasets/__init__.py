@@ -1,10 +1,24 @@
-"""Small real data sets that ship with the package. `README.md` beside them has the credits."""
+"""Keras's data sets, which are downloaded once, and two small ones that ship with the package.
+
+`README.md` beside this file has the credits.
+"""
 
 from typing import TYPE_CHECKING
 
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
-    from kerasish.datasets import digits, iris
+    from kerasish.datasets import (
+        boston_housing,
+        california_housing,
+        cifar10,
+        cifar100,
+        digits,
+        fashion_mnist,
+        imdb,
+        iris,
+        mnist,
+        reuters,
+    )
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -11,7 +11,7 @@ from kerasish import tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue
 from kerasish.jit import Program
-from kerasish.training.sources import Arrays, Source, locate
+from kerasish.training.sources import Arrays, Source, Stretch, locate
 from kerasish.training.steps import as_logs
 
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
@@ -82,13 +82,13 @@ class Loop:
         is_watched, progress = mode in callbacks.watched_modes, callbacks.progress
         group = self.model.steps_per_execution if is_watched else sys.maxsize
         self._forget_programs()
-        run = self._run_rows if isinstance(source, Arrays) else self._run_batch
         result = None
         try:
             for portion in source.portions(epoch, group, done):
                 if is_watched and done % group == 0:
                     callbacks.call(f"on_{mode}_batch_begin", done, {})
                     self._forget_programs()
+                run = self._run_rows if type(portion) is Stretch else self._run_batch
                 for count, result in run(portion):
                     done += count
                     if progress:
@@ -122,21 +122,24 @@ class Loop:
         self.callbacks.runs_users_code = True
         yield 1, self._step(batch)
 
-    def _run_rows(self, portion: Any) -> Iterator[tuple[int, Any]]:
-        """A step for each batch of a portion. Yields how many have run since, and their result."""
-        source: Any = self.source
-        rows, size = portion
-        program, start, stack = self._program(source, size), 0, self.mode == "predict"
+    def _run_rows(self, stretch: Stretch) -> Iterator[tuple[int, Any]]:
+        """A step for each batch of a stretch. Yields how many have run since, and their result."""
+        rows, size, start, stack = stretch.rows, stretch.size, 0, self.mode == "predict"
+        if is_arrays := isinstance(self.source, Arrays):
+            program = self._program(self.source, size)
+        else:  # A Dataset's shapes may vary, and its functions may change the model.
+            self.callbacks.runs_users_code = True
+            program = self._step.program(stretch.batch(rows[:size]))
         try:
             if program is None:
                 for start in range(0, len(rows), size):
-                    yield from self._run_batch(source.batch(rows[start : start + size]))
+                    yield from self._run_batch(stretch.batch(rows[start : start + size]))
                 return
-            for count, outputs in program.run_batches(source.tables, rows, stack):
+            for count, outputs in program.run_batches(stretch.tables, rows, stack):
                 start += count * size
                 yield count, program.pack([*map(_unstacked, outputs)] if stack else outputs)
         except InvalidValue as error:
-            raise locate(error, rows[start : start + size]) from None
+            raise locate(error, rows[start : start + size] if is_arrays else range(0)) from None
 
 
 def _unstacked(outputs: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core.errors import InvalidValue, notify
+from kerasish.data.threads import in_order
 from kerasish.training.arrays import as_batch, as_tables
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.packing import unpack_x_y_sample_weight
@@ -31,6 +32,20 @@ def locate(error: InvalidValue, rows: Rows) -> InvalidValue:
         return error
     row, *rest = error.position
     return InvalidValue(error.problem, (int(rows[row]), *rest), error.fix)
+
+
+class Stretch:
+    """Whole batches of `size` of these `rows`. `data` is shaped like a batch; `tables` is flat."""
+
+    def __init__(self, data: Any, tables: list[np.ndarray], rows: Rows, size: int) -> None:
+        self.data, self.tables, self.rows, self.size = data, tables, rows, size
+
+    def batch(self, rows: Rows) -> Any:
+        """These rows, in the structure of a batch."""
+        if len(rows) == len(self.tables[0]) and isinstance(rows, range):
+            return self.data
+        key = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return tree.map_structure(lambda table: table if table is None else table[key], self.data)
 
 
 class Source:
@@ -71,20 +86,14 @@ class Arrays(Source):
     def __init__(self, data: Any, tables: list[np.ndarray], rows: range, batch_size: int) -> None:
         self.data, self.tables, self.rows = data, tables, rows
         self.batch_size = min(batch_size, len(rows))
+        self.batch = Stretch(data, tables, rows, self.batch_size).batch
         self.batches = self.steps = -(-len(rows) // batch_size)
 
     def example(self) -> Any:
         return self.batch(self.rows[: self.batch_size])
 
-    def batch(self, rows: Rows) -> Any:
-        """These rows, in the structure of a batch."""
-        if len(rows) == len(self.tables[0]) and isinstance(rows, range):
-            return self.data
-        key = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-        return tree.map_structure(lambda table: table if table is None else table[key], self.data)
-
-    def portions(self, epoch: int, most: int, done: int) -> Iterator[tuple[Rows, int]]:
-        """The epoch's rows, in stretches of equal batches, each with its batch size.
+    def portions(self, epoch: int, most: int, done: int) -> Iterator[Stretch]:
+        """The epoch's rows, in stretches of equal batches.
 
         An epoch that is shorter than the data goes on where the one before it stopped.
         """
@@ -96,7 +105,7 @@ class Arrays(Source):
                 order, shuffled = self.shuffler.order(len(self.rows), number), number
             count = min(len(order) // size - index, self.steps - done, most - done % most)
             rows = order[index * size : (index + count) * size if count else None]
-            yield rows, size if count else len(rows)
+            yield Stretch(self.data, self.tables, rows, size if count else len(rows))
             done += count or 1
 
 
@@ -174,26 +183,11 @@ class Indexed(Stream):
         dataset = self._dataset
         dataset.on_epoch_begin()
         if dataset.workers > 1:
-            yield from _prefetched(dataset, self._indices(epoch))
+            load, indices = dataset.__getitem__, self._indices(epoch)
+            yield from in_order(load, indices, dataset.workers, dataset.max_queue_size)
         else:
             yield from map(dataset.__getitem__, self._indices(epoch))
         dataset.on_epoch_end()
-
-
-def _prefetched(dataset: PyDataset, indices: Iterator[int]) -> Iterator[Any]:
-    from concurrent.futures import Future, ThreadPoolExecutor  # Slow to import.
-
-    pool = ThreadPoolExecutor(dataset.workers)
-    queue: deque[Future[Any]] = deque()
-    try:
-        for index in indices:
-            queue.append(pool.submit(dataset.__getitem__, index))
-            if len(queue) > dataset.max_queue_size:
-                yield queue.popleft().result()
-        while queue:
-            yield queue.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class Iterated(Stream):
@@ -271,7 +265,14 @@ def open_source(
                 f"Received `{name}` beside a {type(x).__name__}, which must give it as part of "
                 f"each batch. Leave `{name}` out."
             )
-    source = Indexed(model, x) if isinstance(x, PyDataset) else Iterated(model, x)
+    if isinstance(x, PyDataset):
+        source: Source = Indexed(model, x)
+    elif hasattr(x, "_blocks"):
+        from kerasish.training.piped import Piped  # Only Datasets need wait for its imports.
+
+        source = Piped(model, x)
+    else:
+        source = Iterated(model, x)
     if batch_size is not None:
         rows = len(tree.flatten(source.example())[0])
         if rows != batch_size and (rows > batch_size or source.batches != 1):

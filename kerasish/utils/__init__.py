@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         deserialize_keras_object,
         serialize_keras_object,
     )
+    from kerasish.utils.downloads import get_file
     from kerasish.utils.numerical import normalize, to_categorical
     from kerasish.utils.seeding import set_random_seed
 else:

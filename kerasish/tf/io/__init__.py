@@ -1,5 +1,6 @@
 """`tf.io`: files, and the images and records in them."""
 
+from kerasish.data.text import decode_csv
 from kerasish.tf.codecs import *
 from kerasish.tf.io import gfile
 from kerasish.tf.io.files import *
