@@ -10,7 +10,7 @@ import kerasish as keras
 from kerasish import layers, ops
 from kerasish.core import GradientTape, Variable, convert
 from kerasish.core.tracing import trace
-from kerasish.executors.native import plan, slicing, sums
+from kerasish.executors.native import batches, plan, slicing, sums
 from kerasish.executors.native.executable import NativeExecutable
 from kerasish.executors.native.target import host
 from kerasish.executors.reference import ReferenceExecutable
@@ -93,7 +93,7 @@ def run(executable, variables, data):
 @pytest.mark.parametrize("seed", range(36))
 def test_a_random_model_gives_the_reference_gradients(seed, monkeypatch):
     monkeypatch.setattr(slicing, "_SMALLEST_SAVING", 0)
-    monkeypatch.setattr(slicing, "_SMALLEST_SLICE_BYTES", 0)
+    monkeypatch.setattr(batches, "SMALLEST_SLICE_BYTES", 0)
     monkeypatch.setattr(sums, "_SHORTEST_PART", 16)
     monkeypatch.setattr(plan, "_SMALLEST_CHUNK_CYCLES", 20)
     graph, variables, data = random_step(seed)

@@ -7,7 +7,7 @@ from kerasish.core.primitives.control import Scan
 from kerasish.executors.native import winograd
 
 FEWEST_SLICES, _USUAL_SLICES, _MOST_SLICES = 8, 32, 64
-_LARGEST_SLICE_BYTES = 400 << 10
+SMALLEST_SLICE_BYTES, _LARGEST_SLICE_BYTES = 32 << 10, 400 << 10
 # A loop's step multiplies one slice by all of its weights, which needs this many rows to be fast.
 SCAN_ROWS = 16
 
@@ -36,8 +36,12 @@ def looped(size: int) -> Batch:
 def batch_of(graph: Graph) -> Batch:
     """The first axis of the first argument, which is only a guess: a wrong one cuts nothing."""
     size = (graph.arguments[0].spec.dims or (1,))[0] if graph.arguments else 1
-    if graph.count(Scan):
-        return looped(size)
     sizes = [n.spec.size * n.spec.dtype.size * (1 + 3 * winograd.suits(n)) for n in graph.nodes]
-    is_large = max(sizes, default=0) > _USUAL_SLICES * _LARGEST_SLICE_BYTES
-    return Batch(size, _divisor(size or 1, _MOST_SLICES if is_large else _USUAL_SLICES))
+    # A weight's gradient may be large too, but it does not have the batch among its axes.
+    largest = max([s for s, n in zip(sizes, graph.nodes, strict=True) if size in n.spec.dims], default=0)
+    if graph.count(Scan):
+        return looped(size) if largest >= SMALLEST_SLICE_BYTES else Batch(size, 1)
+    is_large = largest > _USUAL_SLICES * _LARGEST_SLICE_BYTES
+    slices = _divisor(size or 1, _MOST_SLICES if is_large else _USUAL_SLICES)
+    pays = slices >= FEWEST_SLICES and largest >= slices * SMALLEST_SLICE_BYTES
+    return Batch(size, slices if pays else 1)

@@ -114,7 +114,7 @@ def _sliced_calls(region: Region, outline: Outline, target: Target) -> list[Call
     buffers, calls = region.buffers(outline.buffers), []
     for group, cut in region.cuts.items():
         if group.roots[0] in outline.bodies:
-            calls.append(_scan(group, outline, target, is_in_region=True))
+            calls.append(_scan(group, outline, target, buffers))
         elif not isinstance(group.roots[0].primitive, After):
             calls.append(_kernel(group, buffers, target, cut))
     return calls
@@ -138,22 +138,24 @@ def _region(region: Region, outline: Outline, target: Target) -> Call:
     return _over_slices(_sliced_calls(region, outline, target), strides, region.slices, target)
 
 
-def _scan(group: Group, outline: Outline, target: Target, is_in_region: bool = False) -> Call:
+def _scan(
+    group: Group, outline: Outline, target: Target, sliced: Mapping[Node, Buffer] | None = None
+) -> Call:
+    """A scan's call. Inside a region it takes that region's `sliced` buffers."""
     node = group.roots[0]
     scan, (body,) = node.primitive.control, outline.bodies[node]
-    outer = [outline.buffers[operand] for operand in operands_of(node, 0) if operand]
+    outer = [(sliced or outline.buffers)[operand] for operand in operands_of(node, 0) if operand]
     rows, region = len(body.graph.arguments) + len(body.graph.outputs), slice_scan(node, body)
     calls = _sliced_calls(region, body, target) if region else _calls(body, target)
     plan = Plan(calls, [*body.passed, SLICE_NUMBER], rows, target)
     passed = []
-    for place, (buffer, inner) in enumerate(zip([*outer, SLICE_NUMBER], plan.passed, strict=True)):
-        size = inner.layout.bytes if place < rows else 0
-        passed.append(
-            (buffer, (scan.length - 1) * size, -size) if scan.reverse else (buffer, 0, size)
-        )
+    for place, buffer in enumerate([*outer, SLICE_NUMBER]):
+        size = buffer.layout.bytes // max(scan.length, 1) if place < rows else 0
+        start = (scan.length - 1) * size * scan.reverse
+        passed.append((buffer, start, -size if scan.reverse else size))
     cycles, words = plan.cycles * scan.length, _walk_words(plan, passed)
     call = Call(group, driver.walk(target), words, scan.length, 1, cycles, plan.stack_bytes)
-    if not region or is_in_region:
+    if not region or sliced:
         return call
     strides = {
         buffer: region.stride(inner) for buffer, inner in zip(outer, body.passed, strict=True)

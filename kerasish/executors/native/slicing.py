@@ -14,17 +14,16 @@ from typing import NamedTuple
 from kerasish.core.graph import Node
 from kerasish.core.primitives.control import Scan
 from kerasish.core.shapes import Spec
-from kerasish.executors.native.batches import FEWEST_SLICES, Batch, looped
+from kerasish.executors.native.batches import Batch, looped
 from kerasish.executors.native.body import Body, Cut
 from kerasish.executors.native.grouping import Group
-from kerasish.executors.native.indices import ZERO, Axis, Index, Position
+from kerasish.executors.native.indices import ZERO, Axis, Index, Position, Quotient
 from kerasish.executors.native.layouts import Buffer, layout
 from kerasish.executors.native.nodes import After, Assert, Blank, Nested, OnHost
 from kerasish.executors.native.outline import Outline, operands_of
 
-# Slicing pays when it keeps this much out of memory, and needs enough slices to share.
+# Slicing pays when it keeps this many bytes out of memory.
 _SMALLEST_SAVING = 1 << 21
-_SMALLEST_SLICE_BYTES = 1 << 15
 # Each slice reads all of a product's weights. It needs a row for every so many bytes of them.
 _WEIGHT_BYTES_PER_ROW = 1 << 15
 
@@ -34,6 +33,8 @@ class _Slicing(NamedTuple):
 
     cut: Cut
     buffers: dict[Buffer, int | None]
+    # Buffers that it cannot address in the shape of one slice.
+    whole: frozenset[Buffer] = frozenset()
 
 
 @dataclass
@@ -66,9 +67,17 @@ class Region:
         return {node: small.get(buffer, buffer) for node, buffer in whole.items()}
 
 
+def _moves(index: Index, axis: Axis) -> bool:
+    """Whether `index` counts with `axis`. A gathered index does not: it can point anywhere."""
+    return any(
+        atom is axis or (isinstance(atom, Quotient) and _moves(atom.index, axis))
+        for atom in index.terms
+    )
+
+
 def _follows(buffer: Buffer, position: Position, axis: Axis) -> int | None:
     """The axis of `buffer` whose slices match those of a loop's `axis`, if there is just one."""
-    moved = [n for n, index in enumerate(position) if axis in index.axes]
+    moved = [n for n, index in enumerate(position) if _moves(index, axis)]
     dims, index = buffer.layout.spec.dims, position[moved[0]]
     step = index.terms.get(axis, 0)
     rest = Index({atom: w for atom, w in index.terms.items() if atom is not axis}, index.constant)
@@ -89,7 +98,7 @@ def _slice_along(body: Body, number: int, batch: Batch) -> _Slicing | None:
     partial = {fold.buffer for fold in body.folds} if axis in body.folded else set()
     for buffer, position in body.accesses:
         along = 0 if buffer in partial else None
-        moves = any(axis in index.axes for index in position)
+        moves = any(_moves(index, axis) for index in position)
         if moves and (along := _follows(buffer, position, axis)) is None:
             return None
         if found.setdefault(buffer, along) != along:
@@ -140,11 +149,15 @@ def _slice_loop(nested: Node, outline: Outline, batch: Batch) -> _Slicing | None
     if not region or region.slices != batch.slices:
         return None
     rows, found = len(body.graph.arguments) + len(body.graph.outputs), {}
+    whole = set()
     for place, (operand, inner) in enumerate(zip(operands_of(nested, 0), body.passed, strict=True)):
         assert operand
         axis = region.axes.get(inner)
         found[outline.buffers[operand]] = None if axis is None else axis + (place < rows)
-    return _Slicing(Cut(0, batch.slices), found)
+        # The body keeps its strides, which only a slice of a plain first axis leaves alone.
+        if axis or inner.layout is not layout(inner.layout.spec):
+            whole.add(outline.buffers[operand])
+    return _Slicing(Cut(0, batch.slices), found, frozenset(whole))
 
 
 def _touched(group: Group, outline: Outline) -> list[Buffer]:
@@ -162,10 +175,7 @@ def _region(slicings: Mapping[Group, _Slicing], outline: Outline) -> Region | No
         b for group in outline.groups if group not in slicings for b in _touched(group, outline)
     }
     outside.update(outline.passed)
-    # A loop's body addresses its operands by their whole shapes.
-    outside.update(
-        b for g in slicings if g.roots[0] in outline.bodies for b in _touched(g, outline)
-    )
+    outside.update(buffer for slicing in slicings.values() for buffer in slicing.whole)
     local = {
         b for b, n in axes.items() if n is not None and b not in outside and b.constant is None
     }
@@ -196,18 +206,8 @@ def slice_scan(nested: Node, body: Outline) -> Region | None:
 
 def find_regions(outline: Outline) -> Sequence[Group | Region]:
     """The outline's groups in an order that they can run in, with chains of them as regions."""
-    graph, buffers, batch, slices = (
-        outline.graph,
-        outline.buffers,
-        outline.batch,
-        outline.batch.slices,
-    )
-    inputs = set(graph.inputs)
-    largest = max([b.layout.bytes for n, b in buffers.items() if n not in inputs], default=0)
-    if (
-        slices < (2 if outline.bodies else FEWEST_SLICES)
-        or largest < slices * _SMALLEST_SLICE_BYTES
-    ):
+    graph, buffers, batch = outline.graph, outline.buffers, outline.batch
+    if batch.slices == 1:
         return outline.groups
     slicings: dict[Group, _Slicing] = {}
     known: dict[Buffer, int | None] = {}

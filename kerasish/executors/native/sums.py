@@ -22,6 +22,7 @@ from kerasish.executors.native.nodes import Copy, Fold
 _LONGEST_SUM = 4096
 # A part must be this long to be worth storing its result.
 _SHORTEST_PART = 96
+_SMALL_RESULT = 64
 # The letter of a contraction's axis of parts.
 _PART = "#"
 
@@ -58,6 +59,8 @@ def fold_in_parts(batch: Batch, node: Node) -> Node:
     (x,), reduce = node.inputs, node.primitive
     sizes = [size for axis in reduce.axes if (size := x.spec.dims[axis]) > 1]
     _, parts = _parts(sizes, batch, math.prod(sizes))
+    if sizes == [batch.size] and batch.size > batch.slices and node.spec.size <= _SMALL_RESULT:
+        parts = batch.slices  # Such as a loss: it would otherwise end the chain of sliced kernels.
     folded = Node(Fold(reduce.combine, reduce.axes, parts), [x])
     if parts > 1:
         folded = Node(Reduce(reduce.combine, (0,)), [folded])
