@@ -1,7 +1,11 @@
 """An object to its config and back, in Keras's format, and names to objects."""
 
+import base64
+import gc
 import importlib
 import inspect
+import marshal
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,9 +23,20 @@ _FAMILIES = (
     *("optimizers", "optimizers.schedules", "regularizers", "ops"),
 )
 _UNUSUAL_MODULES = {"Sequential": "keras", "Functional": "keras.src.models.functional"}
+_KERASES = "keras", "tf_keras"
 _registered: dict[str, Any] = {}
 _scoped: ContextVar[Mapping[str, Any]] = ContextVar("custom_objects")
 _shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared_objects", default=None)
+
+
+class UnknownName(ValueError):
+    """A config names a class or function that is not defined, or is defined twice."""
+
+
+class FunctionEntry(dict[str, Any]):
+    """A function's entry in a config. Until it becomes JSON, it still knows the function."""
+
+    function: Any
 
 
 def is_ours(thing: Any) -> bool:
@@ -30,7 +45,7 @@ def is_ours(thing: Any) -> bool:
 
 
 @cache
-def _parameters(cls: type) -> tuple[str, ...]:
+def parameters(cls: type) -> tuple[str, ...]:
     """The names that `cls(...)` takes, following `**kwargs` up through our own base classes."""
     names: list[str] = []
     for base in cls.__mro__[:-1]:
@@ -70,7 +85,7 @@ class Configurable:
         """The arguments from which `from_config` makes an object like this one."""
         cls = type(self)
         ours = next(base for base in cls.__mro__ if is_ours(base))
-        names = [name for name in _parameters(ours) if name not in self._not_in_config]
+        names = [name for name in parameters(ours) if name not in self._not_in_config]
         # A user's own `get_config` adds their arguments to ours.
         if cls.__init__ is ours.__init__ or not is_ours(cls.get_config):  # type: ignore[misc]
             return self._own_config(names)
@@ -116,10 +131,19 @@ def _public_module(thing: Any) -> str:
     return f"keras.{homes[-1]}"
 
 
+def _defaults(function: Any) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(function).parameters.items()}
+
+
 def serialize_argument(value: Any) -> Any:
     """Like `serialize`, but an activation of ours is just its name, as in Keras's configs."""
     if inspect.isfunction(value) and is_ours(value):
-        return value.__name__
+        named = getattr(_family("activations"), value.__name__, None)
+        # `ops.gelu`, for one, has another default than the activation of that name.
+        if named is value or (
+            named and _defaults(named) | _defaults(value) == _defaults(value) | _defaults(named)
+        ):
+            return value.__name__
     return serialize(value)
 
 
@@ -134,8 +158,9 @@ def sharing() -> Iterator[dict[Any, Any]]:
         _shared.reset(token)
 
 
-def _is_entry(value: dict[str, Any]) -> bool:
-    return "class_name" in value and "config" in value
+def is_entry(value: Any) -> bool:
+    """Whether `value` is a dict that describes one object."""
+    return isinstance(value, dict) and "class_name" in value and "config" in value
 
 
 def serialize(obj: Any) -> Any:
@@ -148,16 +173,21 @@ def serialize(obj: Any) -> Any:
         items = [serialize(item) for item in obj]
         return tuple(items) if isinstance(obj, tuple) else items
     if isinstance(obj, dict):
-        return obj if _is_entry(obj) else {key: serialize(value) for key, value in obj.items()}
+        return obj if is_entry(obj) else {key: serialize(value) for key, value in obj.items()}
     if isinstance(obj, (np.ndarray, Tensor)):
         kind = "__numpy__" if isinstance(obj, np.ndarray) else "__tensor__"
         return {"class_name": kind, "config": {"value": obj.tolist(), "dtype": obj.dtype.name}}
-    if inspect.isroutine(obj):
-        if obj.__name__ == "<lambda>":
-            raise NotImplementedError(
-                "A config names its functions, and a `lambda` has no name. Define it with `def`."
-            )
-        return _entry(obj, "function", get_registered_name(obj))
+    if isinstance(obj, slice):
+        bounds = {"start": obj.start, "stop": obj.stop, "step": obj.step}
+        return {"class_name": "__slice__", "config": serialize(bounds)}
+    if obj is ...:
+        return {"class_name": "__ellipsis__", "config": {}}
+    if isinstance(obj, bytes):
+        return {"class_name": "__bytes__", "config": {"value": obj.decode()}}
+    if isinstance(obj, type) and issubclass(obj, np.generic):
+        return np.dtype(obj).name
+    if callable(obj) and (isinstance(obj, type) or not hasattr(obj, "get_config")):
+        return _function_entry(obj)
     if not hasattr(obj, "get_config"):
         raise TypeError(
             f"Cannot put {obj!r:.100} in a config. Give {type(obj).__name__} a `get_config` "
@@ -175,6 +205,32 @@ def serialize(obj: Any) -> Any:
     return entry
 
 
+def _function_entry(function: Any) -> FunctionEntry:
+    if getattr(function, "__name__", "<lambda>") != "<lambda>":
+        entry = FunctionEntry(_entry(function, "function", get_registered_name(function)))
+        if (
+            is_ours(function)
+            and built_in(entry["module"], function.__name__, False) is not function
+        ):
+            entry.update(module="builtins", registered_name=function.__name__)
+    else:
+        entry = FunctionEntry(class_name="__lambda__", config=_bytecode(function))
+    entry.function = function
+    return entry
+
+
+def _bytecode(function: Any) -> dict[str, Any]:
+    """What Keras makes a `lambda` from when told `safe_mode=False`. We never read it."""
+    if not inspect.isfunction(function):
+        return {}
+    defaults = function.__defaults__
+    closure = function.__closure__ and [cell.cell_contents for cell in function.__closure__]
+    if not all(type(x) in (bool, int, float) for x in (*(defaults or ()), *(closure or ()))):
+        return {}
+    code = base64.b64encode(marshal.dumps(function.__code__.replace(co_filename="<lambda>")))
+    return {"code": code.decode(), "defaults": defaults, "closure": closure}
+
+
 def _entry(thing: Any, class_name: str, config: Any) -> dict[str, Any]:
     return {
         "module": _public_module(thing),
@@ -184,8 +240,25 @@ def _entry(thing: Any, class_name: str, config: Any) -> dict[str, Any]:
     }
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """The object that `serialize` described. Users' names come from `custom_objects`."""
+# How the entries that stand for plain values are read, from their "config".
+VALUES: dict[str, Callable[[Any], Any]] = {
+    "__tensor__": lambda inner: convert(inner["value"], inner["dtype"]),
+    "__numpy__": lambda inner: np.array(convert(inner["value"], inner["dtype"])),
+    "__tuple__": lambda inner: tuple(deserialize(inner["value"] if type(inner) is dict else inner)),
+    "__slice__": lambda inner: slice(*deserialize([inner[k] for k in ("start", "stop", "step")])),
+    "__ellipsis__": lambda inner: ...,
+    "__bytes__": lambda inner: inner["value"].encode(),
+    **dict.fromkeys(["DTypePolicy", "FloatDTypePolicy", "Policy"], lambda inner: inner["name"]),
+}
+
+
+def deserialize(
+    config: Any, custom_objects: Mapping[str, Any] | None = None, safe_mode: bool = True
+) -> Any:
+    """The object that `serialize` described. See `find` for where names come from.
+
+    `safe_mode=False` would allow the code in a config to run, which it never does here.
+    """
     if custom_objects:
         with custom_object_scope(custom_objects):
             return deserialize(config)
@@ -194,23 +267,18 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
         return tuple(items) if isinstance(config, tuple) else items
     if not isinstance(config, dict):
         return config
-    if not _is_entry(config):
+    if not is_entry(config):
         return {key: deserialize(value) for key, value in config.items()}
     name, inner = config["class_name"], config["config"]
-    if name in ("__numpy__", "__tensor__"):
-        tensor = convert(inner["value"], inner["dtype"])
-        return np.array(tensor) if name == "__numpy__" else tensor
-    if name == "__tuple__":
-        return tuple(deserialize(inner["value"] if isinstance(inner, dict) else inner))
-    if name == "DTypePolicy":
-        return inner["name"]
-    if name == "function":
-        return _find(config.get("module"), inner, inner)
+    if name in VALUES:
+        return VALUES[name](inner)
+    if name in ("function", "__lambda__"):
+        return find(config)
     with sharing() as known:
         key = "read", config.get("shared_object_id")
         if key in known:
             return known[key]
-        cls = _find(config.get("module"), name, config.get("registered_name"))
+        cls = find(config)
         obj = cls.from_config(inner) if hasattr(cls, "from_config") else cls(**inner)
         if config.get("build_config") and not obj.built:
             obj.build_from_config(deserialize(config["build_config"]))
@@ -219,18 +287,81 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
     return obj
 
 
-def _find(module: str | None, name: str, registered_name: str | None) -> Any:
-    for key in registered_name, name:
+def built_in(module: Any, name: str, is_class: bool) -> Any:
+    """Our class or function of this name, preferably from the family of `module`, or `None`."""
+    home = str(module).partition(".")[2].removeprefix("src.")
+    families = _FAMILIES if is_class else ("activations", "losses", "metrics", "ops")
+    for family in sorted(families, key=lambda f: -len(f) * home.startswith(f)):
+        found = getattr(_family(family), name, None)
+        if is_ours(found) and (hasattr(found, "from_config") if is_class else callable(found)):
+            return found
+    return None
+
+
+def _users_classes(name: str) -> list[type]:
+    found: dict[type, None] = {}
+    pending: list[type] = [Configurable]
+    while pending:
+        subclasses = [cls for cls in type.__subclasses__(pending.pop()) if cls not in found]
+        found |= dict.fromkeys(subclasses)
+        pending += subclasses
+    return [cls for cls in found if cls.__name__ == name and not is_ours(cls)]
+
+
+def _defined_class(module: Any, name: str) -> type | None:
+    """The user's class of this name. Of several, it takes the current one in `module`."""
+    if len(_users_classes(name)) > 1:
+        gc.collect()  # A class that nothing refers to any more lingers until then.
+    found = _users_classes(name)
+    # A notebook's cell that ran twice leaves an older class, which its module no longer names.
+    named = {cls.__module__: vars(sys.modules.get(cls.__module__, sys)).get(name) for cls in found}
+    found = [
+        cls
+        for cls in found
+        if cls.__qualname__ != name or (now := named[cls.__module__]) is cls or now not in found
+    ]
+    found = [cls for cls in found if cls.__module__ == module] or found
+    if len(found) > 1:
+        homes = ", ".join(sorted(f"{cls.__module__}.{cls.__qualname__}" for cls in found))
+        raise UnknownName(
+            f"The class {name!r} is defined more than once ({homes}). Choose one in `custom_objects`."
+        )
+    return found[0] if found else None
+
+
+def find(entry: dict[str, Any]) -> Any:
+    """The class or function that an entry names. Nothing is imported for it.
+
+    `custom_objects` and registered names come first, then our own, and then the subclasses of
+    ours that the program has defined. Functions are not searched for, since a file could then
+    call any.
+    """
+    kind, module, registered = (
+        entry["class_name"],
+        entry.get("module"),
+        entry.get("registered_name"),
+    )
+    is_class = kind not in ("function", "__lambda__")
+    name = kind if is_class else entry["config"] if kind == "function" else "<lambda>"
+    short = name.rpartition(">")[2] or name
+    for key in registered, name, short:
         if (found := get_registered_object(key)) is not None:
             return found
-    home = str(module).removeprefix("keras.").removeprefix("src.")
-    for family in sorted(_FAMILIES, key=lambda f: -len(f) * home.startswith(f)):
-        found = getattr(_family(family), name, None)
-        if is_ours(found) and callable(found):
-            return found
-    raise ValueError(
-        f"The config names {name!r}, which is unknown. Pass it in `custom_objects`, or decorate "
-        "it with `@register_keras_serializable()`."
+    if isinstance(entry, FunctionEntry):
+        return entry.function
+    # A user's `Attention` that is missing must not turn into ours.
+    is_users = (
+        registered not in (None, "function") and str(module).partition(".")[0] not in _KERASES
+    )
+    found = None if is_users or short != name else built_in(module, name, is_class)
+    if found := found or (is_class and _defined_class(module, short)):
+        return found
+    if is_class:
+        raise UnknownName(
+            f"The class {short!r} is unknown. Define or import it first, or pass it in `custom_objects`."
+        )
+    raise UnknownName(
+        f"The function {short!r} is unknown. Pass it as `custom_objects={{{short!r}: function}}`."
     )
 
 
@@ -251,13 +382,13 @@ def resolve(identifier: Any, family: str, known: Mapping[str, Any]) -> Any:
     """
     if isinstance(identifier, dict):
         name = identifier.get("class_name", "")
-        if name in known and get_registered_object(name) is None:
+        if name in known and not (identifier.get("registered_name") or get_registered_object(name)):
             return known[name].from_config(identifier.get("config", {}))
         return deserialize(identifier)
     if isinstance(identifier, str):
         found = get_registered_object(identifier) or known.get(identifier)
         if found is None:
-            raise ValueError(f"Unknown {family} {identifier!r}. {suggest(identifier, known)}")
+            raise UnknownName(f"Unknown {family} {identifier!r}. {suggest(identifier, known)}")
         identifier = found
     if not callable(identifier):
         raise TypeError(
@@ -288,9 +419,14 @@ def get_registered_name(obj: Any) -> str:
     return next((name for name, thing in _registered.items() if thing is obj), obj.__name__)
 
 
-def get_registered_object(name: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def get_registered_object(
+    name: Any,
+    custom_objects: Mapping[str, Any] | None = None,
+    module_objects: Mapping[str, Any] | None = None,
+) -> Any:
     """The user's class or function of this name, or `None`."""
-    return {**_registered, **_scoped.get({}), **(custom_objects or {})}.get(name)
+    tables = custom_objects, _scoped.get({}), _registered, module_objects
+    return next((table[name] for table in tables if table and name in table), None)
 
 
 @contextmanager
@@ -301,3 +437,8 @@ def custom_object_scope(custom_objects: Mapping[str, Any] | None) -> Iterator[No
         yield
     finally:
         _scoped.reset(token)
+
+
+# Keras's names.
+CustomObjectScope = custom_object_scope
+serialize_keras_object, deserialize_keras_object = serialize, deserialize

@@ -15,7 +15,7 @@ from kerasish import tree
 from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.primitive import Primitive, as_array
-from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, can_match, substitute
+from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, can_match, check_sizes, substitute
 from kerasish.core.tensor import Tensor
 
 _order = count()
@@ -206,6 +206,7 @@ def substituted(graph: Graph, sizes: Mapping[Symbolic, Size]) -> Graph:
         if isinstance(node.primitive, Argument):
             return Node(Argument(Spec(substitute(node.spec.dims, sizes), node.spec.dtype)))
         new = Node(node.primitive.specialized(sizes), inputs)
+        check_sizes(new.spec.dims)
         # Later nodes, such as the count of a mean, were recorded with the size that was assumed.
         if not all(map(can_match, new.spec.dims, substitute(node.spec.dims, sizes))):
             raise ValueError(

@@ -163,6 +163,13 @@ def is_static(dims: Dims) -> bool:
     return Symbolic not in map(type, dims)
 
 
+def check_sizes(dims: Dims) -> None:
+    """Raises for a shape that no tensor can have, and that would derail index arithmetic."""
+    known = [size for size in dims if not isinstance(size, Symbolic)]
+    if any(size < 0 for size in known) or math.prod(size or 1 for size in known) > 2**48:
+        raise ValueError(f"The shape {dims} has a negative size, or too many elements.")
+
+
 def can_match(a: Size, b: Size) -> bool:
     """False if two sizes surely differ. Symbols are given the benefit until they are known."""
     return a == b or not is_static((a, b))

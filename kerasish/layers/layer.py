@@ -1,5 +1,6 @@
 """The base class of every layer and model."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from kerasish.core import DType, Tensor, Variable, as_dtype, convert
 from kerasish.core.context import context, initializing
 from kerasish.core.tensor import Operand
 from kerasish.core.tracing import refuse_in_body
-from kerasish.layers import rehearsal
+from kerasish.layers import postponed, rehearsal
 from kerasish.layers.call_stack import thread
 from kerasish.layers.calling import Caller, default
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor
@@ -123,9 +124,12 @@ class Layer(Caller):
             initializer = "glorot_uniform" if dtype.kind == "f" else "zeros"
         shape = () if shape is None else shape
         with initializing(self):
-            weight = Variable(
-                initializers.get(initializer), shape, dtype, trainable, autocast, aggregation, name
-            )
+            make = initializers.get(initializer)
+            waits = postponed.is_on.get() and is_ours(type(make))
+            first = initializers.Zeros() if waits else make
+            weight = Variable(first, shape, dtype, trainable, autocast, aggregation, name)
+            if waits:
+                postponed.initialize(weight, make)
             weight.path = f"{self._path or thread.stack.path_of(self)}/{weight.name}"
             weight.regularizer = regularizers.get(regularizer)
             weight.constraint = constraints.get(constraint)
@@ -231,9 +235,32 @@ class Layer(Caller):
     def build_from_config(self, config: dict[str, Any] | None) -> None:
         """Builds the layer as the one was that gave `get_build_config()`."""
         if config and config.get("input_shape") is not None:
-            self.build(map_shapes(tuple, config["input_shape"]))
+            # Shapes may not be enough to trace a `call` with. Its first real one builds it then.
+            is_traced = type(self).build is Layer.build
+            with suppress(*[Exception] * is_traced):
+                self.build(map_shapes(tuple, config["input_shape"]))
         elif config and "shapes_dict" in config and type(self).build is not Layer.build:
             self.build(**map_shapes(tuple, config["shapes_dict"]))
+
+    def _own_weights(self) -> list[Variable]:
+        return sorted(self._own("variable"), key=self._adopt, reverse=True)
+
+    def save_own_variables(self, store: Any) -> None:
+        """Puts the layer's own weights, not those of sublayers, in the dict-like `store`."""
+        for index, weight in enumerate(self._own_weights()):
+            store[str(index)] = weight
+
+    def load_own_variables(self, store: Any) -> None:
+        """Takes back what `save_own_variables` has put in `store`."""
+        weights = self._own_weights()
+        if len(weights) != len(store):
+            fix = "" if self.built else " Build the model first, by calling it on some inputs."
+            raise ValueError(f"It has {len(weights)} weights, but the file has {len(store)}.{fix}")
+        for index, weight in enumerate(weights):
+            if hasattr(store, "assign"):  # Ours checks the shape before it reads, and copies once.
+                store.assign(weight, str(index))
+            else:
+                weight.assign(store[str(index)])
 
     def _config_value(self, name: str) -> Any:
         if name != "dtype":

@@ -71,6 +71,16 @@ class LayerGraph:
         check_unique_names(self.layers)
         self.output_names = [_name(given.get(node) or layer_behind(node), node) for node in ends]
 
+    def reorder(self, layers: list[Any]) -> None:
+        """Takes the order of the graph that this is a copy of, whose ops were grouped otherwise."""
+        if len(layers) == len(self.layers) and set(layers) == set(self.layers):
+            self.layers[:] = layers
+
+    def keeps_order_apart(self, inputs: Any, outputs: Any) -> bool:
+        """Whether the layers would come in this order if each primitive were an op of its own."""
+        given = dict(zip(_nodes("inputs", inputs), self.input_layers, strict=True))
+        return _layers_by_depth(given, _nodes("outputs", outputs), apart=True) == self.layers
+
     def run(self, inputs: Sequence[Any]) -> Any:
         """The outputs, in their structure, for a flat list of inputs."""
         values, sizes = list(inputs), dict[Any, Any]()
@@ -127,7 +137,9 @@ def _input_layer(node: Node) -> InputLayer:
     return layer if isinstance(layer, InputLayer) else InputLayer(input_tensor=Tensor.of(node))
 
 
-def _layers_by_depth(given: dict[Node, InputLayer], ends: list[Node]) -> list[Layer]:
+def _layers_by_depth(
+    given: dict[Node, InputLayer], ends: list[Node], apart: bool = False
+) -> list[Layer]:
     """The layers in Keras's order, on which that of the weights depends.
 
     Those furthest from the outputs come first. A tie goes to the one that a depth-first search
@@ -158,7 +170,7 @@ def _layers_by_depth(given: dict[Node, InputLayer], ends: list[Node]) -> list[La
     for node in reversed(finished):
         depth = depths[owner(node)] = max(node_depths[node], depths[owner(node)])
         for parent in parents(node):
-            is_another_op = parent.origin != node.origin
+            is_another_op = apart or parent.origin != node.origin
             node_depths[parent] = max(node_depths[parent], depth + is_another_op)
     unused = {layer: 0 for layer in given.values() if layer not in depths}
     depths = unused | depths

@@ -14,6 +14,7 @@ from kerasish.layers.signatures import shapes_of
 from kerasish.models import graph_config
 from kerasish.models.layer_graph import LayerGraph
 from kerasish.models.matching import conform, match_inputs
+from kerasish.models.storable import Storable
 from kerasish.models.trainable import Trainable
 from kerasish.serialization import custom_object_scope, is_ours, sharing
 
@@ -28,7 +29,7 @@ class _Derived:
         return self if model is None else self.compute(model)
 
 
-class Model(Trainable, Layer):
+class Model(Storable, Trainable, Layer):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Derive from it and write `call`, as for a layer, or give it symbolic tensors:
@@ -196,7 +197,10 @@ class Model(Trainable, Layer):
             if self._layer_graph is None or not was_given_graph:
                 return super().get_config()
             config = {"name": self.name, "trainable": self.trainable}
-            return graph_config.describe(self._layer_graph, kwargs) | config
+            # Keras matches weights to layers by their order, which it works out from the ops.
+            graph, ends = self._layer_graph, self._graph_ends or ()
+            is_in_order = not graph.has_ops or graph.keeps_order_apart(*ends)
+            return graph_config.describe(graph, kwargs, uses_keras_ops=is_in_order) | config
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
@@ -204,8 +208,11 @@ class Model(Trainable, Layer):
         with custom_object_scope(custom_objects), sharing():
             if "input_layers" not in config:
                 return super().from_config(config)
-            inputs, outputs, others = graph_config.rebuild(config)
-            return cls._with_own_trainable(partial(cls, inputs, outputs), others)
+            inputs, outputs, others, listed = graph_config.rebuild(config)
+            model = cls._with_own_trainable(partial(cls, inputs, outputs), others)
+        if model._layer_graph is not None:
+            model._layer_graph.reorder(listed)
+        return model
 
     @staticmethod
     def _with_own_trainable(make: Callable[..., Any], arguments: dict[str, Any]) -> Any:

@@ -95,6 +95,12 @@ class Trainable(keras2.ModelSpellings):
         )
         self.run_eagerly, self.jit_compile = bool(run_eagerly), bool(jit_compile)
         vars(self)["loss"] = loss  # Past the tracking of attributes, which would wrap a list.
+        vars(self)["_compiled_with"] = {
+            "loss": loss,
+            "loss_weights": loss_weights,
+            "metrics": metrics,
+            "weighted_metrics": weighted_metrics,
+        }
         self._progress.restart()
 
     @property

@@ -7,19 +7,17 @@ from kerasish.lazy import load_on_first_use
 if TYPE_CHECKING:
     from kerasish.backend import clear_session
     from kerasish.serialization import (
+        CustomObjectScope,
         custom_object_scope,
+        deserialize_keras_object,
         get_custom_objects,
         get_registered_name,
         get_registered_object,
         register_keras_serializable,
+        serialize_keras_object,
     )
     from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
     from kerasish.training.py_dataset import PyDataset, Sequence
-    from kerasish.utils.configs import (
-        CustomObjectScope,
-        deserialize_keras_object,
-        serialize_keras_object,
-    )
     from kerasish.utils.downloads import get_file
     from kerasish.utils.numerical import normalize, to_categorical
     from kerasish.utils.seeding import set_random_seed

@@ -319,7 +319,7 @@ def test_a_subclass_gets_its_config_for_free():
     assert (again.name, again.dtype, again.trainable, again.built) == ("s", "float64", False, True)
     assert_allclose(again(X), 6 * X)
     with pytest.raises(ValueError, match="custom_objects"):
-        serialization.deserialize(entry)
+        serialization.deserialize(entry | {"class_name": "Gone", "registered_name": "Gone"})
 
 
 def test_a_written_config_extends_the_base_config():

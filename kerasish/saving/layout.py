@@ -1,0 +1,88 @@
+"""Where Keras 3 keeps each layer and optimizer of a model among the groups of a weights file."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from kerasish.core import Variable
+from kerasish.layers import Layer, MultiHeadAttention
+from kerasish.models import Model
+from kerasish.naming import snake_case
+from kerasish.optimizers import Optimizer
+from kerasish.serialization import is_ours
+
+Path = tuple[str, ...]
+_CONTAINERS = list, tuple, dict, set
+_group_name = cache(snake_case)
+
+
+@cache
+def _properties(cls: type) -> list[str]:
+    """A user's properties count as attributes, as in Keras."""
+    own = [vars(base) for base in cls.__mro__ if not is_ours(base)]
+    names = [name for each in own for name, value in each.items() if isinstance(value, property)]
+    return [name for name in names if not hasattr(Model, name)]
+
+
+def _attributes(layer: Layer) -> list[tuple[str, Any]]:
+    found = {
+        name: value
+        for name, value in vars(layer).items()
+        if name in layer._joined or isinstance(value, Optimizer)
+    }
+    for name in _properties(type(layer)):
+        with suppress(Exception):  # Such as one that needs the layer to be built.
+            found[name] = getattr(layer, name)
+    if isinstance(layer, Model):
+        found.pop("_layers", None)
+        found["layers"] = layer.layers
+    if isinstance(layer, MultiHeadAttention):
+        found = {n.lstrip("_") if n.endswith("_dense") else n: x for n, x in found.items()}
+    return sorted(found.items(), key=lambda item: (item[0].startswith("_"), item[0]))
+
+
+def _items(container: Any) -> list[tuple[str, Any]]:
+    """What is in a list or dict is named after its class, and counted."""
+    found, counts = [], Counter[str]()
+    for item in container.values() if isinstance(container, dict) else container:
+        if isinstance(item, (Layer, Optimizer, *_CONTAINERS)):
+            name = (
+                "container" if isinstance(item, _CONTAINERS) else _group_name(type(item).__name__)
+            )
+            found.append((f"{name}_{counts[name]}" if counts[name] else name, item))
+            counts[name] += 1
+    return found
+
+
+def walk(model: Layer) -> Iterator[tuple[Path, Any]]:
+    """Each layer and optimizer, once, with its path. A layer is looked into after its turn."""
+    pending: list[tuple[Path, Any]] = [((), model)]
+    seen: dict[int, Any] = {}
+    while pending:
+        path, thing = pending.pop()
+        if id(thing) in seen or not isinstance(thing, (Layer, Optimizer, *_CONTAINERS)):
+            continue
+        seen[id(thing)] = thing
+        if isinstance(thing, _CONTAINERS):
+            children = _items(thing)
+        else:
+            yield path, thing
+            children = _attributes(thing) if isinstance(thing, Layer) else []
+        pending += [((*path, name), child) for name, child in reversed(children)]
+
+
+def optimizer_variables(optimizer: Optimizer) -> list[Variable]:
+    """Its variables in the order of one `build`, even if some weights have joined it later."""
+    slots = [
+        optimizer._slots[name][weight]
+        for group in optimizer._all_slots()
+        for weight in optimizer._indices
+        for name in group
+        if weight in optimizer._slots.get(name, ())
+    ]
+    variables = optimizer.variables
+    if len(slots) != len(optimizer._variables):
+        return variables
+    return variables[: len(variables) - len(slots)] + slots

@@ -1,0 +1,218 @@
+"""A model's variables as the groups of a weights file, and back."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from kerasish import tree
+from kerasish.core import Variable, convert
+from kerasish.core.errors import notify
+from kerasish.layers import Layer
+from kerasish.models import Model
+from kerasish.optimizers import Optimizer
+from kerasish.saving.hdf5 import Group, Stored
+from kerasish.saving.layout import Path, optimizer_variables, walk
+from kerasish.serialization import deserialize, serialize
+
+
+def _transients(layer: Layer) -> list[Variable]:
+    """The variables that Keras's files lack: those of seed generators and stateful layers."""
+    seeds = [generator.state for generator in layer._own("seed")]
+    kept = getattr(layer, "_kept", None)
+    return seeds + (tree.flatten(kept.states) if hasattr(kept, "states") else [])
+
+
+def _optimizer_notes(optimizer: Optimizer, numbers: dict[Variable, int]) -> dict[str, Any]:
+    spared = [numbers.get(x) if isinstance(x, Variable) else x for x in optimizer._exclusions]
+    weights = [numbers.get(weight) for weight in optimizer._indices]
+    return {"weights": weights, "not_decayed": [item for item in spared if item is not None]}
+
+
+def _weights(things: list[tuple[Path, Any]]) -> list[Variable]:
+    layers = [thing for _, thing in things if isinstance(thing, Layer)]
+    return list(dict.fromkeys(weight for layer in layers for weight in layer._own_weights()))
+
+
+def capture(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The groups of the weights file, and our notes on what those cannot hold."""
+    groups: dict[str, Any] = {}
+    notes: dict[str, Any] = {"built": {}, "transients": {}, "optimizers": {}}
+    things = list(walk(model))
+    numbers = {weight: number for number, weight in enumerate(_weights(things))}
+    for path, thing in things:
+        key, store = "/".join(path), dict[Any, Any]()
+        if hasattr(thing, "save_own_variables"):
+            thing.save_own_variables(store)
+        else:
+            store.update(enumerate(optimizer_variables(thing)))
+        if isinstance(thing, Optimizer):
+            notes["optimizers"][key] = _optimizer_notes(thing, numbers)
+        else:
+            if store and (shapes := thing.get_build_config()):
+                notes["built"][key] = serialize(shapes)
+            if transients := _transients(thing):
+                notes["transients"][key] = [variable.peek().tolist() for variable in transients]
+        group = groups
+        for name in path:
+            group = group.setdefault(name, {})
+        group["vars"] = {
+            str(name): x if isinstance(x, Variable) else np.asarray(x) for name, x in store.items()
+        }
+    return groups, notes | {"progress": model._progress.state()}
+
+
+class Store(Mapping[str, Any]):
+    """What `load_own_variables` is given: the arrays of one group, read when asked for."""
+
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        self._stored = stored
+
+    def __getitem__(self, name: str) -> Any:
+        return self._stored[name].read()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def assign(self, variable: Variable, name: str) -> None:
+        """Gives `variable` the array of this name."""
+        if (shape := self._stored[name].shape) != variable.dims:
+            raise ValueError(
+                f"Its variable {variable.path!r} has shape {variable.dims}, but the file's has "
+                f"shape {shape}."
+            )
+        array = self[name]
+        is_ready = array.dtype == variable.dtype.numpy and variable.dtype.kind != "s"
+        variable.store(array if is_ready else convert(array, variable.dtype).concrete())
+
+
+@contextmanager
+def all_or_nothing(variables: list[Variable]) -> Iterator[None]:
+    """Undoes every assignment to these variables if the block fails. It copies no values."""
+    before = [(variable, variable._tensor, variable._copies) for variable in variables]
+    try:
+        yield
+    except BaseException:
+        for variable, tensor, copies in before:
+            variable._tensor, variable._copies = tensor, copies
+        raise
+
+
+def variables_of(model: Layer) -> list[Variable]:
+    """Every variable that loading may assign."""
+    return [
+        variable
+        for _, thing in walk(model)
+        for variable in (
+            thing._own_weights() + _transients(thing)
+            if isinstance(thing, Layer)
+            else thing.variables
+        )
+    ]
+
+
+def _vars_groups(root: Group) -> dict[Path, Group]:
+    found, pending = {}, [(Path(), root)]
+    for path, group in pending:
+        for name, member in group.items():
+            if isinstance(member, Group) and name == "vars":
+                found[path] = member
+            elif isinstance(member, Group):
+                # Keras before 3.0 had another name for a model's `layers`.
+                name = "layers" if name == "_layer_checkpoint_dependencies" else name
+                pending.append(((*path, name), member))
+    return found
+
+
+def mismatch(layer: Layer, error: Exception, skips: bool) -> None:
+    """Raises, or with `skips` tells, that a layer does not fit what the file has for it."""
+    problem = f"Layer {layer.name!r} does not fit the file. {error}"
+    if not skips:
+        raise ValueError(problem) from error
+    notify(f"{problem} It is left as it was.")
+
+
+def _load_optimizer(optimizer: Optimizer, stored: Mapping[str, Any]) -> None:
+    if hasattr(optimizer, "load_own_variables"):
+        return optimizer.load_own_variables(Store(stored))
+    variables = optimizer_variables(optimizer)
+    shapes = {str(number): variable.dims for number, variable in enumerate(variables)}
+    found = {name: dataset.shape for name, dataset in stored.items()}
+    # An optimizer that had taken no step has only its count and its rate in the file.
+    if found == shapes or (found.items() <= shapes.items() and _is_unused(optimizer, stored)):
+        for name in found:
+            Store(stored).assign(variables[int(name)], name)
+        return
+    fix = (
+        ""
+        if optimizer.built
+        else " To load it, call `optimizer.build(model.trainable_variables)` first."
+    )
+    notify(
+        f"The optimizer's state was not loaded: its {len(shapes)} variables do not fit the "
+        f"{len(found)} in the file.{fix}"
+    )
+
+
+def _is_unused(optimizer: Optimizer, stored: Mapping[str, Any]) -> bool:
+    return "0" in stored and stored["0"].read() == 0 and optimizer._calls.peek() == 0
+
+
+def _build_optimizer(optimizer: Optimizer, notes: Any, weights: list[Variable]) -> None:
+    if notes["weights"] and None not in notes["weights"] and not optimizer.built:
+        optimizer._ensure_built([weights[number] for number in notes["weights"]])
+    if spared := notes["not_decayed"]:
+        optimizer.exclude_from_weight_decay(
+            [weights[x] for x in spared if type(x) is int], [x for x in spared if type(x) is str]
+        )
+
+
+def _is_training_state(path: Path, group: Group) -> bool:
+    first = group.get("0")
+    counts_steps = isinstance(first, Stored) and first.shape == () and first.dtype.kind in "iu"
+    return counts_steps or any("metrics" in name or "optimizer" in name for name in path)
+
+
+def restore(model: Model, root: Group, notes: Any, is_new: bool, skip_mismatch: bool) -> None:
+    """Assigns the file's values. A model that `is_new` has just been made from the same file."""
+    stored, things = _vars_groups(root), []
+    if () not in stored and not any(stored.values()):
+        raise ValueError("It is an HDF5 file, but holds no weights of a model.")
+    for path, thing in walk(model):
+        things.append((path, thing))
+        if isinstance(thing, Optimizer):
+            continue
+        key, store = "/".join(path), Store(stored.pop(path, {}))
+        if not thing.built and key in notes.get("built", ()):
+            thing.build_from_config(deserialize(notes["built"][key]))
+        try:
+            with all_or_nothing(thing._own_weights() if skip_mismatch else []):
+                thing.load_own_variables(store)
+        except (ValueError, KeyError) as error:
+            mismatch(thing, error, skip_mismatch)
+        for variable, value in zip(
+            _transients(thing), notes.get("transients", {}).get(key, ()), strict=False
+        ):
+            with suppress(ValueError):  # A stateful layer may be loaded for another batch size.
+                variable.assign(np.array(value, variable.dtype.numpy))
+    for path, thing in things:
+        if isinstance(thing, Optimizer) and (group := stored.pop(path, None)):
+            if is_new and (own := notes.get("optimizers", {}).get("/".join(path))):
+                _build_optimizer(thing, own, _weights(things))
+            elif is_new and thing is model.optimizer and not thing.built:
+                thing._ensure_built(model.trainable_variables)
+            _load_optimizer(thing, group)
+    unused = [
+        "/".join(p) for p, group in stored.items() if group and not _is_training_state(p, group)
+    ]
+    if unused and not skip_mismatch:
+        problem = f"The file has weights for layers that the model lacks: {unused!s:.300}."
+        if is_new or not model.weights:
+            raise ValueError(f"{problem} Is the model built, and its class the one that was saved?")
+        notify(problem)
+    if "progress" in notes:
+        model._progress.restore(notes["progress"])
