@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from kerasish.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
     from kerasish.tf.dtypes import *
     from kerasish.tf.functions import function
+    from kerasish.tf.initial_values import *
     from kerasish.tf.linalg import *
     from kerasish.tf.math import *
     from kerasish.tf.modules import Module

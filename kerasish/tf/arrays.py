@@ -15,12 +15,13 @@ from kerasish.tf.spelling import only, op, spell
 
 __all__ = [
     "broadcast_to", "cast", "concat", "einsum", "ensure_shape", "expand_dims", "fill", "identity",
-    "linspace", "meshgrid", "one_hot", "ones", "ones_like", "pad", "range", "rank", "repeat",
-    "reshape", "reverse", "roll", "saturate_cast", "sequence_mask", "shape", "size", "slice",
-    "split", "squeeze", "stack", "stop_gradient", "strided_slice", "tensordot", "tile", "transpose",
-    "unstack", "zeros", "zeros_like",
+    "linspace", "meshgrid", "newaxis", "one_hot", "ones", "ones_like", "pad", "range", "rank",
+    "repeat", "reshape", "reverse", "roll", "saturate_cast", "sequence_mask", "shape", "size",
+    "slice", "split", "squeeze", "stack", "stop_gradient", "strided_slice", "tensordot", "tile",
+    "transpose", "unstack", "zeros", "zeros_like",
 ]  # fmt: skip
 
+newaxis = None
 reshape = spell(ops.reshape, "tensor shape")
 broadcast_to = spell(ops.broadcast_to, "input shape")
 stack = spell(ops.stack, "values", axis=0)

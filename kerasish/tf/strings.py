@@ -1,13 +1,15 @@
 """`tf.strings`: functions of tensors of bytes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kerasish import ops
-from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core import Spec, Tensor, as_dtype, convert
 from kerasish.core.dtypes import BOOL, FLOAT32, INT32, STRING, limits
+from kerasish.core.primitives.host import HostCall
 from kerasish.core.shapes import normalize_axis
 from kerasish.core.sizes import as_sizes
 from kerasish.ops.text import (
@@ -18,6 +20,7 @@ from kerasish.ops.text import (
     regular_expression,
     replace_matches,
 )
+from kerasish.tf.printing import formatted
 from kerasish.tf.spelling import Op, only, op, refuse_ragged, spell
 
 # This is also spelled without `strings`.
@@ -105,6 +108,33 @@ def as_string(
     kinds = {"f": "e" if scientific else "g" if shortest else "f", "b": "s", "s": "s"}
     layout = f"%{fill}{max(width, 0) or ''}{f'.{precision}' * (precision >= 0)}"
     return EachElement(_spelled, STRING, (encoded(layout + kinds.get(x.dtype.kind, "d")),))(x)
+
+
+@dataclass(frozen=True)
+class _Template:
+    texts: tuple[str, ...]
+    summarize: int
+
+    def __call__(self, *arrays: np.ndarray) -> bytes:
+        values = [
+            ('"{}"' if x.dtype == object and not x.ndim else "{}").format(
+                formatted(x, self.summarize)
+            )
+            for x in arrays
+        ]
+        return encoded("".join(map(str.__add__, self.texts, [*values, ""])))
+
+
+@op
+def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3) -> Tensor:
+    """`template` with each placeholder replaced by a tensor, as `tf.print` shows it."""
+    tensors = list(map(convert, inputs if isinstance(inputs, (list, tuple)) else [inputs]))
+    texts = tuple(template.split(placeholder))
+    if len(texts) != len(tensors) + 1:
+        raise ValueError(
+            f"{template!r} has {len(texts) - 1} placeholders for {len(tensors)} inputs."
+        )
+    return HostCall(_Template(texts, summarize), Spec((), STRING), has_effect=False)(*tensors)
 
 
 def _joined(*parts: bytes) -> bytes:

@@ -38,7 +38,8 @@ tf.cast(x, tf.int32), tf.cast(n, tf.bool), tf.cast([1.8], tf.int64), tf.saturate
 tf.one_hot(i, 3) => np.eye(3, dtype="float32")[i]
 tf.one_hot([1, -1], depth=2, on_value=5, off_value=-1, axis=0), tf.one_hot(i, 3, dtype=tf.int32)
 tf.sequence_mask(i, 3), tf.sequence_mask([1, 2], dtype=tf.float32)
-tf.expand_dims(x, -1), tf.squeeze(x[:1, None]), tf.squeeze(x[:, None, None], axis=[1])
+tf.constant_initializer(2.0)([2]), tf.random_normal_initializer(1.0, 0.0)(shape=[2], dtype=tf.float32)
+x[:, tf.newaxis], tf.expand_dims(x, -1), tf.squeeze(x[:1, None]), tf.squeeze(x[:, None, None], axis=[1])
 tf.transpose(cube), tf.transpose(cube, perm=[0, 2, 1]), tf.reverse(x, [1]), tf.roll(x, 1, 1)
 tf.concat([x, p], axis=1), tf.stack([x, p], -1), tf.unstack(x, axis=1), tf.stack([1, 2])
 tf.split(x, 2, 1), tf.split(x, [1, -1, 1], axis=-1) => np.split(x, 2, 1), np.split(x, [1, 3], 1)

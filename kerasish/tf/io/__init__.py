@@ -4,13 +4,14 @@ from kerasish.data.text import decode_csv
 from kerasish.tf.codecs import *
 from kerasish.tf.io import gfile
 from kerasish.tf.io.files import *
+from kerasish.tf.missing import OutOfScope
 
 _RECORDS = ("TFRecord", "Feature", "parse_", "serialize_")
 
 
 def __getattr__(name: str) -> object:
     if any(word in name for word in _RECORDS):
-        raise NotImplementedError(
+        raise OutOfScope(
             f"tf.io.{name} belongs to TFRecord files, which are not supported. Keep the data in "
             "NumPy, CSV or image files, and read those with `tf.data.Dataset`."
         )
