@@ -101,7 +101,7 @@ def test_a_random_model_gives_the_reference_gradients(seed, monkeypatch):
     target = dataclasses.replace(host(), vector_bytes=vector_bytes, registers=registers)
     alone, shared = (
         run(NativeExecutable(graph, dataclasses.replace(target, threads=threads)), variables, data)
-        for threads in (1, 2)
+        for threads in (1, 2 + seed % 2 * 3)
     )
     expected = run(ReferenceExecutable(graph), variables, data)
     scale = max(np.abs(gradient).max() for gradient in expected[1:])

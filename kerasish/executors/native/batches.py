@@ -1,5 +1,6 @@
 """Decides into how many slices a graph's batch is cut. It depends on shapes alone."""
 
+import math
 from typing import NamedTuple
 
 from kerasish.core.graph import Graph
@@ -30,7 +31,10 @@ def _divisor(size: int, most: int) -> int:
 
 def looped(size: int) -> Batch:
     """The cut of a batch that a scan carries."""
-    return Batch(size, _divisor(size, max(2, size // SCAN_ROWS)) if size >= SCAN_ROWS else 1)
+    most = max(2, size // SCAN_ROWS) if size >= SCAN_ROWS else 1
+    # So few slices must divide among the threads, whose number is usually a power of two.
+    even = math.gcd(size, 1 << most.bit_length() - 1)
+    return Batch(size, even if even > 1 else _divisor(size, most))
 
 
 def batch_of(graph: Graph) -> Batch:
@@ -38,7 +42,9 @@ def batch_of(graph: Graph) -> Batch:
     size = (graph.arguments[0].spec.dims or (1,))[0] if graph.arguments else 1
     sizes = [n.spec.size * n.spec.dtype.size * (1 + 3 * winograd.suits(n)) for n in graph.nodes]
     # A weight's gradient may be large too, but it does not have the batch among its axes.
-    largest = max([s for s, n in zip(sizes, graph.nodes, strict=True) if size in n.spec.dims], default=0)
+    largest = max(
+        [s for s, n in zip(sizes, graph.nodes, strict=True) if size in n.spec.dims], default=0
+    )
     if graph.count(Scan):
         return looped(size) if largest >= SMALLEST_SLICE_BYTES else Batch(size, 1)
     is_large = largest > _USUAL_SLICES * _LARGEST_SLICE_BYTES

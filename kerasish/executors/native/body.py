@@ -155,6 +155,7 @@ class Body:
         self.folded, self.part = {self.all_axes[axis] for axis in folded}, Axis(parts)
         self.stores: list[Store] = []
         self.folds: list[Store] = []
+        self.gathers: list[Any] = []
         # Every index that the loops must give, and every element that they touch.
         self.indices: list[Index] = []
         self.accesses: list[tuple[Buffer, Position]] = []
@@ -272,6 +273,7 @@ class Body:
             return self._add(_Count(position[0]))
         if isinstance(primitive, Gather):
             source, *indices = node.inputs
-            return self._load(source, self._indexed(source, indices, position))
+            self.gathers.append(self._load(source, self._indexed(source, indices, position)))
+            return self.gathers[-1]
         operands = [self._value(x, broadcast_from(position, x.spec.dims)) for x in node.inputs]
         return self._add(_Operate(primitive, operands))

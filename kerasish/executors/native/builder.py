@@ -168,9 +168,9 @@ class Value:
             return k.call(name, *where, value, result=value.dtype, lanes=value.lanes)
         return k.call(name, value, *where)
 
-    def prefetch(self, nearest: bool = True) -> None:
-        """Starts to fetch this address into the first cache level, or else the second."""
-        options = [self.k.constant(n, INT32) for n in (0, 3 if nearest else 2, 1)]
+    def prefetch(self) -> None:
+        """Starts to fetch this address into the cache. Any address is safe."""
+        options = [self.k.constant(n, INT32) for n in (0, 3, 1)]  # For reading, to keep, data.
         self.k.call("llvm.prefetch.p0", self, *options)
 
     def atomic_load(self) -> Value:

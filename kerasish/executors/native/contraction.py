@@ -71,6 +71,11 @@ class _Contraction:
         self.row_step = _balanced(rows, most, self.height)
         self.blocks = math.ceil(rows / self.row_step)
         self.items = self.blocks * others
+        # Threads that always take the same panels keep a large weight in their own caches.
+        updated = [x.buffer for x in self.body.stores if x.buffer.layout.pitch == self.panel]
+        weights = [self.right[0], *updated]
+        is_large = max(x.layout.bytes for x in weights) > self.left[0].layout.bytes
+        self.groups = math.gcd(self.panels, target.threads) if is_large and not self.stack else 1
         self.is_in_place = self._can_read_in_place()
         # The tile itself can sum over a second axis, such as the rows of a convolution's window.
         is_whole = self.depth_step >= self.depth.extent
@@ -235,11 +240,18 @@ class _Contraction:
         scope = Scope(k, self.body.instructions, self.runs)
         with k.loop(k.first, k.last) as item:
             counters = []
-            for extent in self.panels, self.blocks, *[run.extent for run in self.stack[::-1]]:
+            share = self.panels // self.groups
+            for extent in (
+                share,
+                self.blocks,
+                self.groups,
+                *[run.extent for run in self.stack[::-1]],
+            ):
                 divisor = k.argument(extent, INT64)
                 counters.append(item % divisor)
                 item //= divisor
-            panel, block, *stack = counters
+            panel, block, group, *stack = counters
+            panel += group * k.argument(share)
             axes = [run.axis for run in self.stack[::-1]]
             self._item(scope.inside(dict(zip(axes, stack, strict=True))), block, panel)
         outer = self.rows.extent * math.prod(run.extent for run in self.stack)

@@ -19,6 +19,8 @@ _CACHED_ELEMENTS = 1 << 14
 _BLOCK_VECTORS = 32
 # The first loop that is this long is the one that threads share.
 _ENOUGH_ITEMS = 16
+_SMALLEST_UNCACHED_BYTES = 1 << 21
+_VECTORS_AHEAD = 128
 
 
 class Emitted(NamedTuple):
@@ -68,6 +70,15 @@ class _Nest:
         self.row: Any = body.scattered_row if not free or free == [self.vector] else None
         self.shared = None if self.row else self.shared
 
+        # Rows that are gathered from a large table, whose addresses the processor cannot foresee.
+        self.far = [
+            load
+            for load in body.gathers
+            if load.buffer.layout.bytes >= _SMALLEST_UNCACHED_BYTES
+            and self.vector
+            and lane_stride(load.offset, self.vector.axis, self.lanes) == 1
+        ]
+
     def _choose_vector_axis(self) -> Any:
         """The axis that leaves the fewest gathers and idle lanes."""
         body, lanes = self.body, self.lanes
@@ -107,7 +118,7 @@ class _Nest:
 
     def emit(self) -> Emitted:
         body, k = self.body, self.k
-        scope = Scope(k, body.instructions, self.kept + self.folded)
+        scope = self.start = Scope(k, body.instructions, self.kept + self.folded)
         if body.assertion:
             with k.when(~scope.values[body.assertion]):
                 k.leave(1)
@@ -134,8 +145,23 @@ class _Nest:
     def _elements(self, scope: Scope) -> None:
         if not self.vector:
             return write(scope, self.body.stores)
-        for inner, _ in self._vectors(scope, *self._bounds(self.vector, scope)):
+        ahead = self._rows_ahead(scope)
+        for inner, first in self._vectors(scope, *self._bounds(self.vector, scope)):
             write(inner, self.body.stores)
+            for load in self.far if ahead else ():
+                ahead.inside({self.vector.axis: first}).address(load.buffer, load.offset).prefetch()
+
+    def _rows_ahead(self, scope: Scope) -> Any:
+        """The scope of a later row, whose gathered elements are fetched while this one is done."""
+        outer = [run for run in self.outer if run is not self.vector]
+        if not self.far or not outer:
+            return None
+        counters = {run.axis: scope.values[run.axis] for run in outer}
+        axis, extent, _ = outer[-1]
+        distance = math.ceil(_VECTORS_AHEAD / self._items(self.vector))
+        later = counters[axis] + self.k.argument(distance)
+        counters[axis] = self.k.intrinsic("smin", later, self.k.argument(extent - 1))
+        return self.start.inside(counters).without_instructions()
 
     def _neutral(self, fold: Store) -> Value:
         dtype = fold.buffer.layout.spec.dtype

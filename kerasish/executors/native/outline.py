@@ -9,7 +9,7 @@ from kerasish.executors.native.grouping import Group, group
 from kerasish.executors.native.layouts import Buffer, choose_layouts, layout
 from kerasish.executors.native.lowering import lower
 from kerasish.executors.native.merging import merge
-from kerasish.executors.native.nodes import Copy, InPlace, Nested, original
+from kerasish.executors.native.nodes import Copy, InPlace, Nested, OnHost, original
 from kerasish.executors.native.target import Target
 
 
@@ -78,6 +78,7 @@ def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -
     given = (*graph.arguments, *map(original, graph.outputs))
     buffers = {node: Buffer(layout(node.spec), is_users=True) for node in given}
     needed = {node for each in groups for node in each.reads}.union(graph.state)
+    needed.update(node for node in graph.effects if isinstance(node.primitive, OnHost))
     overwritten = {new: old for old, new in graph.updates.items()}
     for node in (*graph.state, *graph.nodes):
         if node in overwritten or isinstance(node.primitive, InPlace):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -30,6 +31,8 @@ from kerasish.executors.native.target import SCRATCH_BYTES, Target
 # Handing work to another thread costs about a thousand cycles, and moving its data costs more.
 _SMALLEST_CHUNK_CYCLES = 4000
 _CALL_CYCLES = 50
+# The share of the threads that slices must keep busy to be worth more than shared kernels.
+_FULL_ENOUGH = 0.75
 
 
 class Call(NamedTuple):
@@ -71,6 +74,9 @@ class Plan:
         threads = self.target.threads
         needs = [call.scratch * (threads if call.chunks > 1 else 1) for call in self.calls]
         self.stack_bytes: int = self.frame_bytes + max(needs, default=SCRATCH_BYTES)
+        inner = [word for call in self.calls for word in call.words if type(word) is Plan]
+        self.is_parallel: bool = any(call.chunks > 1 for call in self.calls)
+        self.is_parallel |= any(plan.is_parallel for plan in inner)
         self.cycles: float = sum(call.cycles + _CALL_CYCLES for call in self.calls)
 
 
@@ -101,8 +107,8 @@ def _chunks(items: int, cycles: float, target: Target, most: int) -> int:
 
 def _kernel(group: Group, buffers: Mapping[Node, Buffer], target: Target, cut: Cut | None) -> Call:
     emit = emit_contraction if group.contraction else emit_loops
-    kernel, items, cycles, most = emit(Body(group, buffers, cut), target.alone if cut else target)
-    chunks = 1 if cut else _chunks(items, cycles, target, most)
+    kernel, items, cycles, most = emit(Body(group, buffers, cut), target)
+    chunks = _chunks(items, cycles, target, most)
     return Call(group, Routine(kernel.source()), kernel.words, items, chunks, cycles)
 
 
@@ -111,13 +117,19 @@ def _walk_words(plan: Plan, passed: Sequence[tuple[Buffer, int, int]]) -> list[A
 
 
 def _sliced_calls(region: Region, outline: Outline, target: Target) -> list[Call]:
+    """The calls for one slice. Where slices are too few for the threads, those share each call."""
     buffers, calls = region.buffers(outline.buffers), []
+    rounds = math.ceil(region.slices / target.threads)
+    are_enough = region.slices >= _FULL_ENOUGH * rounds * target.threads
     for group, cut in region.cuts.items():
         if group.roots[0] in outline.bodies:
             calls.append(_scan(group, outline, target, buffers))
         elif not isinstance(group.roots[0].primitive, After):
-            calls.append(_kernel(group, buffers, target, cut))
-    return calls
+            calls.append(_kernel(group, buffers, target.alone if are_enough else target, cut))
+    shared = sum(call.cycles / min(call.chunks, target.threads) for call in calls) * region.slices
+    if shared < _FULL_ENOUGH * rounds * sum(call.cycles for call in calls):
+        return calls
+    return [call._replace(chunks=1) for call in calls]
 
 
 def _over_slices(calls: list[Call], strides: dict[Buffer, int], count: int, target: Target) -> Call:
@@ -127,7 +139,7 @@ def _over_slices(calls: list[Call], strides: dict[Buffer, int], count: int, targ
     )
     plan = Plan(calls, [buffer for buffer, *_ in passed], sum(x[2] > 0 for x in passed), target)
     cycles, words = plan.cycles * count, _walk_words(plan, passed)
-    chunks = _chunks(count, cycles, target, most=count)
+    chunks = 1 if plan.is_parallel else _chunks(count, cycles, target, most=count)
     return Call(None, driver.walk(target), words, count, chunks, cycles, plan.stack_bytes)
 
 

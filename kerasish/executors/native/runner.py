@@ -24,7 +24,6 @@ class Runner:
     def __init__(self, plan: Plan) -> None:
         self.plan, self._pool = plan, pool_of(replace(plan.target, is_timed=False))
         self._enter = driver.entry(plan.target)
-        self._is_parallel = False
         # All that the tables point at, which must live as long as they do.
         self._kept: dict[Any, np.ndarray] = {}
         self._table = self._link(plan)
@@ -45,7 +44,6 @@ class Runner:
             sizes = call.items, call.chunks, call.scratch
             steps.append((addresses[call.routine], len(words), *sizes, 0))
             words += call.words
-            self._is_parallel |= call.chunks > 1
         numbers = {buffer: number for number, buffer in enumerate(plan.passed)}
         passed, inside = [], []
         for place, word in enumerate(words):
@@ -101,7 +99,7 @@ class Runner:
         if len(arena) < self._arena_bytes:
             del arena
             arena = allocate(self._arena_bytes)
-        if self._is_parallel:
+        if self.plan.is_parallel:
             self._pool.start()
         strides = self._standing if strides is None else strides
         failure = self._enter(self._table, (*arrays, strides, arena), runs)

@@ -3,10 +3,11 @@
 from functools import cache
 from typing import Any, NamedTuple
 
-from kerasish.core.dtypes import INT32, INT64, DType
+from kerasish.core.dtypes import INT32, INT64, UINT8, DType
 from kerasish.executors.native.builder import POINTER, Function, Local, Value
 from kerasish.executors.native.functions import multiply_add
 from kerasish.executors.native.linker import Routine
+from kerasish.executors.native.target import CACHE_LINE
 
 
 class Strides(NamedTuple):
@@ -56,6 +57,8 @@ def multiply_tile(tile: Tile) -> Routine:
     def add_products(left: Value, right: Value, step: Any) -> None:
         strip, along = right.at(step * strides.right, dtype), left.at(step * strides.left, dtype)
         columns = [strip.at(vector * lanes, dtype).load(dtype, lanes) for vector in vectors]
+        if tile.row_stride == 1:  # Each step is in another line, and later tiles need the next.
+            along.at(CACHE_LINE, UINT8).prefetch()
         for row in range(tile.rows):
             factor = along.at(row * (tile.row_stride or strides.rows), dtype).load(dtype)
             factor = factor.splat(lanes)
