@@ -60,7 +60,8 @@ def fold_in_parts(batch: Batch, node: Node) -> Node:
     sizes = [size for axis in reduce.axes if (size := x.spec.dims[axis]) > 1]
     _, parts = _parts(sizes, batch, math.prod(sizes))
     if sizes == [batch.size] and batch.size > batch.slices and node.spec.size <= _SMALL_RESULT:
-        parts = batch.slices  # Such as a loss: it would otherwise end the chain of sliced kernels.
+        # Such as a loss, which would otherwise end the chain of sliced kernels.
+        parts = math.ceil(parts / batch.slices) * batch.slices
     folded = Node(Fold(reduce.combine, reduce.axes, parts), [x])
     if parts > 1:
         folded = Node(Reduce(reduce.combine, (0,)), [folded])
