@@ -42,8 +42,8 @@ class RandomProgram:
 
     def array(self, dims, dtype):
         values = self.rng.integers(-4, 5, dims)
-        return np.asarray(values / 2 if str(dtype).startswith("float") else values).astype(
-            str(dtype)
+        return np.asarray(values / 2 if format(dtype).startswith("float") else values).astype(
+            format(dtype)
         )
 
     def fresh(self, dims, dtype):
