@@ -113,6 +113,7 @@ class Caller(Tracker):
             args = (x if x.dtype is dtype else convert(x, dtype),)
         else:
             args, kwargs = self._call_signature.normalized(args if x is None else (x,), kwargs)
+            self._call_signature.check(args, kwargs, type(self).__name__)
             if any(map(is_keras_tensor, tree.flatten([args, *kwargs.values()]))):
                 return record_call(self, args, kwargs, self._infer_outputs(args, kwargs))
             args, kwargs, masks = self._prepare(args, kwargs)

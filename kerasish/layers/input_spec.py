@@ -7,6 +7,10 @@ from kerasish import tree
 from kerasish.core import Shape, Tensor, as_dtype
 
 BATCH_HINT = " The batch axis seems to be missing: add one with `x[None]`."
+_INNER_AXIS_HINT = (
+    " If a recurrent layer comes before it, give that one `return_sequences=True`. If the axis of "
+    "channels or features is missing, add it with `x[..., None]`, and to the shape of the `Input`."
+)
 
 
 @dataclass(eq=False)
@@ -80,7 +84,8 @@ def check_inputs(input_spec: Any, inputs: Any, layer_name: str) -> None:
     if len(tensors) != len(specs):
         raise ValueError(
             f"Layer {layer_name!r} expects {len(specs)} input(s), but received {len(tensors)}. "
-            "If they are the rows of one batch, stack them into one array."
+            "If they are the rows of one batch, stack them into one array. If they are a layer's "
+            "outputs, as with `return_state=True`, pick one."
         )
     for position, (spec, x) in enumerate(zip(specs, tensors, strict=True)):
         if spec is None or (x is None and spec.optional):
@@ -90,7 +95,9 @@ def check_inputs(input_spec: Any, inputs: Any, layer_name: str) -> None:
             raise ValueError(f"{where} must be a tensor or an array, but received {x!r:.100}.")
         if expected := spec.unmet_by(x):
             lacks_axis = x.ndim + 1 == (spec.ndim or spec.min_ndim)
+            # An unknown first size is the batch's. With real data, either axis may be missing.
+            hint = _INNER_AXIS_HINT if x.shape[:1] == (None,) else BATCH_HINT + _INNER_AXIS_HINT
             raise ValueError(
                 f"{where} has shape {x.shape} and dtype {x.dtype}, but the layer expects "
-                f"{expected}.{BATCH_HINT * lacks_axis}"
+                f"{expected}.{hint * lacks_axis}"
             )

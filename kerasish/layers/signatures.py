@@ -37,6 +37,21 @@ class Signature:
                 return args[:1], others | kwargs
         return args, kwargs
 
+    def check(self, args: tuple[Any, ...], kwargs: dict[str, Any], layer: str) -> None:
+        """Raises if the arguments are too many, or lack one that only the caller can give."""
+        if len(args) > len(self.positional) and not self.takes_any_position:
+            raise TypeError(
+                f"{layer} takes the arguments {self.positional}, but received {len(args)}. "
+                "Several inputs go in one list, as in `layer([a, b])`."
+            )
+        for name in self.positional[len(args) :]:
+            is_passed_down = name in ("training", "mask") or name.endswith("_mask")
+            if name not in kwargs and name not in self.defaults and not is_passed_down:
+                raise TypeError(
+                    f"{layer} needs the argument `{name}`, but did not receive it. Its "
+                    f"`call` takes {self.positional}."
+                )
+
     def shape_arguments(self, call: "Signature", args: tuple[Any, ...], kwargs: Any) -> Arguments:
         """The arguments of this method, such as `build`, for one `call`.
 

@@ -5,6 +5,7 @@ from typing import Any
 from kerasish.core import Dims, Size, Tensor, convert
 from kerasish.core.arithmetic import cast, reshape, where
 from kerasish.core.dtypes import INT32, INT64
+from kerasish.core.errors import notify
 from kerasish.core.primitives.checks import check
 from kerasish.core.settings import settings
 from kerasish.core.shapes import can_match, normalize_axis
@@ -19,6 +20,11 @@ __all__ = ["binary_crossentropy", "categorical_crossentropy", "sparse_categorica
 
 def _logits(output: Tensor, from_logits: bool, kind: str, axis: int | None) -> Tensor | None:
     if from_logits:
+        if output.logits:
+            notify(
+                f"Received from_logits=True for the output of a {output.logits[0]}, so that "
+                "probabilities are taken for logits. Drop either that activation or `from_logits`."
+            )
         return output
     return output.logits[2] if output.logits and output.logits[:2] == (kind, axis) else None
 
@@ -48,6 +54,8 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
             f"{output.shape}, like the predictions. Give the last layer one unit for each column "
             'of targets or, for class indices, use loss="sparse_categorical_crossentropy".'
         )
+    if output.dims[-1:] == (1,) and _logits(output, False, "softmax", output.ndim - 1) is not None:
+        notify('A softmax over one unit is always 1, and learns nothing. Use "sigmoid".')
     if (logits := _logits(output, from_logits, "sigmoid", None)) is not None:
         ramp, remainder = softplus_parts(logits)
         return ramp - logits * target + remainder

@@ -87,6 +87,8 @@ def _is_table(value: Any, model: Any, side: str) -> bool:
 def _as_array(value: Any, name: str) -> np.ndarray:
     if hasattr(value, "toarray"):
         raise NotImplementedError(f"Sparse matrices are not supported. Pass `{name}.toarray()`.")
+    if hasattr(value, "on_epoch_end"):  # NumPy would read all of a PyDataset, as a sequence.
+        raise TypeError(f"Received a PyDataset as {name}, but expected arrays, as in one batch.")
     try:
         array = value.concrete() if isinstance(value, Operand) else np.asarray(value)
     except ValueError:

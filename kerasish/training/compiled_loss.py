@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from kerasish import losses, ops, tree
 from kerasish.core import Tensor
 from kerasish.core.context import initializing
+from kerasish.core.primitives.checks import check
+from kerasish.layers.inputs import masks_of
 from kerasish.metrics import Mean
 from kerasish.naming import snake_case
 from kerasish.serialization import is_ours
@@ -49,6 +51,22 @@ def batch_size_of(data: Any) -> Any:
     first = next((leaf for leaf in tree.flatten(data) if leaf is not None), None)
     dims = getattr(first, "dims", None) or getattr(first, "shape", None)
     return dims[0] if dims else 1
+
+
+def _checked_if_binary(loss: losses.Loss, target: Any, output: Any, weights: Any) -> Any:
+    """`target`, unless a binary cross-entropy would get whole labels other than 0 and 1.
+
+    Noisy labels may stray outside that range, and weights or a mask may hide a marker such as -1.
+    """
+    binary = losses.binary_crossentropy, losses.binary_focal_crossentropy
+    is_plain = isinstance(target, Tensor) and is_ours(type(loss)) and weights is None
+    if not is_plain or getattr(loss, "fn", None) not in binary or masks_of(output) is not None:
+        return target
+    wide = ops.cast(target, "float64" if target.dtype == "float64" else "float32")
+    valid = ((wide >= 0) & (wide <= 1)) | (ops.floor(wide) != wide)
+    problem = "Label {value} is out of range: a binary cross-entropy expects 0 to 1"
+    fix = 'Map two classes to 0 and 1. For more, use loss="sparse_categorical_crossentropy".'
+    return check(target, valid, problem, fix)
 
 
 class _Term(NamedTuple):
@@ -119,17 +137,19 @@ class CompiledLoss:
         for number, (loss, factor, positions, key) in enumerate(self._terms):
             output = predictions[positions[0]] if key is None else y_pred[key]
             target = tree.pack_sequence_as(output, [targets[n] for n in positions])
+            target = _checked_if_binary(loss, target, output, weights[positions[0]])
             value = loss(target, output, weights[positions[0]])
             if self.metrics:
                 self.metrics[number].update_state(ops.mean(value), batch_size_of(output))
             values.append(value if factor is None else value * factor)
         return sum(values[1:], values[0])
 
-    def check_targets(self, y: Any, like: list[Tensor]) -> None:
-        """Has those losses that are ours look at `y`, beside predictions `like` these."""
+    def check_targets(self, y: Any, like: list[Tensor], weights: Any, outputs: Any) -> None:
+        """Has those losses that are ours look at `y`, beside predictions `like` the `outputs`."""
         if self.outputs is None:
             return
         targets = self._targets(y)
         for loss, _, (position, *_), _ in self._terms:
             if is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss))):
                 loss(targets[position], like[position])
+                _checked_if_binary(loss, targets[position], outputs[position], weights)

@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from kerasish import jit, tree
 from kerasish.core.context import Label, context
 from kerasish.core.graph import Graph
 from kerasish.core.loop_rewrites import tidy_loops
-from kerasish.core.rewrites import simplify
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.primitives.control import Control
 from kerasish.core.primitives.convolution import Convolve
+from kerasish.core.rewrites import simplify
 from kerasish.jit.choice import is_native
 from kerasish.layers.call_stack import thread
 from kerasish.training.arrays import as_batch
@@ -19,9 +20,12 @@ from kerasish.training.arrays import as_batch
 _OTHER = Label("(loss, metrics, optimizer)")
 
 
-def _current_layer() -> Label | None:
-    layers = thread.stack.layers
-    return Label("/".join(x.name for x in layers[1:]) or layers[0].name) if layers else None
+def _current_layer(names: dict[str, None]) -> Label | None:
+    if not (layers := thread.stack.layers):
+        return None
+    name = "/".join(x.name for x in layers[1:]) or layers[0].name
+    names.setdefault(name)
+    return Label(name)
 
 
 def _operations(graph: Graph, counts: Counter[Label], repeats: int = 1) -> Counter[Label]:
@@ -53,13 +57,17 @@ def profile(model: Any, parts: tuple[Any, ...], by: str) -> list[dict[str, Any]]
     if not model.built:
         model._compiled_steps.build("train", batch)
     step = model._compiled_steps["train"]
-    context.labeller = _current_layer
+    names: dict[str, None] = {}  # In the order of the layers' calls; kernels are reordered.
+    context.labeller = partial(_current_layer, names)
     try:
         program = is_native() and jit.Function(step.function).program(batch)
     finally:
         context.labeller = None
     if not program:
-        raise RuntimeError("`profile` times native kernels, but this model's step is not compiled.")
+        raise RuntimeError(
+            "`profile` times native kernels, but this model's step has none. It needs the native "
+            "executor, and a step that can be traced: a notice names the line that cannot."
+        )
     from kerasish.executors.native.timing import time_kernels
 
     arrays = [leaf for leaf in tree.flatten(batch) if leaf is not None]
@@ -75,8 +83,8 @@ def profile(model: Any, parts: tuple[Any, ...], by: str) -> list[dict[str, Any]]
         for kernel in kernels:
             label = kernel.label or _OTHER
             seconds[label] = seconds.get(label, 0) + kernel.seconds
-        names = [label.name for label in seconds if label is not _OTHER] + [_OTHER.name]
-        order = sorted(seconds, key=lambda label: (names.index(label.name), label.is_backward))
+        place = {name: number for number, name in enumerate(names)}
+        order = sorted(seconds, key=lambda x: (place.get(x.name, len(place)), x.is_backward))
         rows = [_row(label, seconds[label], operations[label]) for label in order]
     total = sum(kernel.seconds for kernel in kernels)
     _print([*rows, _row(_OTHER, total, operations.total()) | {"layer": "total"}], total)

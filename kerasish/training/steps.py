@@ -142,10 +142,11 @@ class Steps:
             return None
         for start in range(0, len(source.rows), size := 8 * source.batch_size):
             rows = source.rows[start : start + size]
-            y = _as_tensors(model, unpack_x_y_sample_weight(source.batch(rows))[1])
+            _, y, weights = unpack_x_y_sample_weight(source.batch(rows))
+            y = _as_tensors(model, y)
             like = [full((len(rows), *shape), 0.5, floatx()) for shape in shapes]
             try:
-                objective.loss.check_targets(y, like)
+                objective.loss.check_targets(y, like, weights, symbolic(model, "outputs"))
             except InvalidValue as error:
                 raise locate(error, rows) from None
         objective.metrics.build(y, tree.pack_sequence_as(model.output, like))

@@ -17,6 +17,7 @@ from tests.support.training import (
     classifier,
     fit,
     regressor,
+    stack,
     two_heads,
 )
 
@@ -151,3 +152,43 @@ def test_training_needs_compile_and_a_loss():
         fit(two_heads(), X, VALUES)
     with pytest.raises(ValueError, match="no loss"):
         fit(regressor(loss=None), X, VALUES)
+
+
+def binary(activation="sigmoid", units=1, loss="binary_crossentropy", **options):
+    model = stack(keras, keras.layers.Dense(units, activation))
+    model.compile("sgd", loss, **options)
+    return model
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+@pytest.mark.parametrize(
+    ("loss", "label"),
+    [("binary_crossentropy", 2), (keras.losses.BinaryFocalCrossentropy(), -1.0)],
+)
+def test_binary_labels_are_checked_before_any_step(loss, label, eagerly):
+    model = binary(loss=loss, run_eagerly=eagerly)
+    before, y = model.get_weights(), np.where(np.arange(22) == 21, label, LABELS % 2)
+    with pytest.raises(ValueError, match=rf"Label {label:.0f} .*0 to 1 \(row 21\)"):
+        fit(model, X, y, batch_size=8)
+    assert_same_weights(model.get_weights(), before)
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_binary_labels_may_be_noisy_or_have_no_weight(eagerly):
+    model = binary(run_eagerly=eagerly)
+    assert np.isfinite(fit(model, X, LABELS % 2 + 0.05)["loss"]).all()
+    assert min(fit(model, X, LABELS - 1, sample_weight=1.0 * (LABELS > 0))["loss"]) > 0
+
+
+def test_an_activation_that_does_not_suit_the_loss():
+    with pytest.warns(Notice, match="softmax over one unit.*sigmoid"):
+        fit(binary("softmax"), X, LABELS % 2)
+    with pytest.warns(Notice, match="from_logits=True for the output of a sigmoid"):
+        fit(binary(loss=keras.losses.BinaryCrossentropy(from_logits=True)), X, LABELS % 2)
+    with pytest.warns(Notice, match="from_logits=True for the output of a softmax"):
+        fit(classifier(loss=keras.losses.SparseCategoricalCrossentropy(True)), X, LABELS)
+
+
+def test_a_py_dataset_is_not_one_batch():
+    with pytest.raises(TypeError, match=r"PyDataset as x.*one batch"):
+        classifier().train_on_batch(Forked())
