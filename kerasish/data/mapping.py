@@ -16,7 +16,7 @@ from kerasish.core.context import context, recording_into
 from kerasish.core.graph import Argument, Graph, Node, specialize
 from kerasish.core.primitives.checks import Check
 from kerasish.core.primitives.views import Reshape
-from kerasish.data.blocks import Block, portion
+from kerasish.data.blocks import Block, joined, portion
 from kerasish.data.elements import (
     as_arrays,
     as_tensors,
@@ -227,8 +227,8 @@ def _run(executable: Executable, trace: _Trace, block: Block) -> Pairs:
     """Runs the compiled function once for each element, with many runs in one native call."""
     size = 1
     if len(block) > 1 and _is_pure(trace):  # An effect must wait until its element is asked for.
-        results = sum(node.spec.size * node.spec.dtype.size for node in trace.graph.outputs)
-        size = portion(max(results, block.element_bytes()))
+        made = sum(node.spec.size * node.spec.dtype.size for node in trace.graph.outputs)
+        size = portion(max(made, block.element_bytes()))
     for piece in block.pieces(size):
         tables = [np.ascontiguousarray(table) for table in parts(piece.values())]
         if len(piece) == 1:
@@ -237,9 +237,17 @@ def _run(executable: Executable, trace: _Trace, block: Block) -> Pairs:
                 Block.single(refilled(trace.forms, executable.run(tables, trace.variables))),
             )
             continue
-        for count, outputs in executable.run_batches(
-            tables, range(len(piece)), trace.variables, stack=True
-        ):
-            if count:
-                yield piece.cut(0, count), Block.of(refilled(trace.forms, outputs), count)
-                piece = piece.cut(count)
+        done, failure = [], None
+        try:
+            for count, outputs in executable.run_batches(
+                tables, range(len(piece)), trace.variables, stack=True
+            ):
+                if count:
+                    done.append(Block.of(tuple(outputs), count))
+        except ValueError as error:
+            failure = error  # The elements before the bad one come first.
+        if done:
+            count, results = sum(map(len, done)), joined(done).values()
+            yield piece.cut(0, count), Block.of(refilled(trace.forms, results), count)
+        if failure:
+            raise failure

@@ -22,11 +22,6 @@ INFINITE_CARDINALITY, UNKNOWN_CARDINALITY = -1, -2
 _SAMPLED = 8
 
 
-def _tf() -> Any:
-    """Specs and errors are `tf`'s, a layer above this one."""
-    return importlib.import_module("kerasish.tf")
-
-
 @dataclass
 class DatasetSpec:
     """The spec of an element that is itself a dataset."""
@@ -94,7 +89,10 @@ class Pipeline:
         def spec(leaf: Any) -> Any:
             if isinstance(leaf, Pipeline):
                 return DatasetSpec(leaf.element_spec)
-            return leaf and _tf().TensorSpec(leaf.shape, leaf.dtype)
+            # Fetched by name, since only `tf`, a layer above this one, has a use for the class.
+            return leaf and importlib.import_module("kerasish.tf").TensorSpec(
+                leaf.shape, leaf.dtype
+            )
 
         return tree.map_structure(spec, self._forms)
 
@@ -156,7 +154,7 @@ class DatasetIterator:
         try:
             return next(self)
         except StopIteration:
-            raise _tf().errors.OutOfRangeError(None, None, "End of sequence") from None
+            raise EOFError("End of sequence") from None
 
 
 def lazily(open_pass: Callable[[], Iterator[Block]]) -> Iterator[Block]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from kerasish.core import DType, Tensor, convert
 from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, STRING
-from kerasish.core.errors import suggest
+from kerasish.core.errors import notify, suggest
 from kerasish.data.arguments import as_paths, at_least, or_automatic
 from kerasish.data.blocks import Block
 from kerasish.data.dataset import Dataset
@@ -247,12 +247,18 @@ def decode_csv(
     return [Tensor(table.reshape(lines.shape)) for table in tables]
 
 
-def _inferred(position: int, rows: list[list[str]], na_value: str) -> _Column:
+def _inferred(position: int, name: str, rows: list[list[str]], na_value: str) -> _Column:
     """The column of the narrowest dtype that holds these rows' fields."""
     if any(row[position] not in ("", na_value) for row in rows):
         for dtype in INT32, INT64, FLOAT32, FLOAT64:
             if (column := _Column(position, dtype, 0)).fits(rows, na_value):
                 return column
+        words = [row[position] for row in rows if not column.fits([row], na_value)]
+        if 2 * len(words) <= sum(row[position] not in ("", na_value) for row in rows):
+            notify(
+                f"The column {name!r} is read as text because of {words[0]!r:.100}, though it "
+                "mostly holds numbers. Set `na_value` or `column_defaults`, or correct the file."
+            )
     return _Column(position, STRING, b"")
 
 
@@ -324,11 +330,13 @@ def make_csv_dataset(
             raise ValueError(f"{path} has the columns {own}, but {paths[0]} has {names}.")
         return rows
 
-    positions = sorted({_position(column, names) for column in select_columns or names})
+    # A separator at the end of each line makes no column.
+    wanted = select_columns or (names if names[-1] or column_defaults else names[:-1])
+    positions = sorted({_position(column, names) for column in wanted})
     if column_defaults is None:
         leading = islice(chain.from_iterable(map(body, paths)), num_rows_for_inference)
         sample = [row for _, row in leading if len(row) == len(names)]
-        columns = [_inferred(position, sample, na_value) for position in positions]
+        columns = [_inferred(place, names[place], sample, na_value) for place in positions]
     else:
         columns = _columns(column_defaults, positions)
     chosen = [names[position] for position in positions]

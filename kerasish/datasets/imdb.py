@@ -1,7 +1,5 @@
 """50,000 film reviews as lists of word indices, labelled 1 if they are favourable."""
 
-import numpy as np
-
 from kerasish.datasets.archives import fetch, read_arrays, read_word_index
 from kerasish.datasets.sequences import Encoding
 from kerasish.datasets.tables import Pair
@@ -26,9 +24,10 @@ def load_data(
     `None`. Texts of `maxlen` or more indices are left out.
     """
     encoding = Encoding(num_words or nb_words, skip_top, maxlen, start_char, oov_char, index_from)
-    file, shuffler = fetch("imdb.npz", path), np.random.RandomState(seed)
+    file = fetch("imdb.npz", path)
     x_train, y_train, x_test, y_test = read_arrays(file, "x_train", "y_train", "x_test", "y_test")
-    return encoding.apply(x_train, y_train, shuffler), encoding.apply(x_test, y_test, shuffler)
+    train, test = encoding.apply(seed, (x_train, y_train), (x_test, y_test))
+    return train, test
 
 
 def get_word_index(path: str = "imdb_word_index.json") -> dict[str, int]:

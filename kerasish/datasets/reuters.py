@@ -1,7 +1,5 @@
 """11,228 news stories as lists of word indices, each with one of 46 topics."""
 
-import numpy as np
-
 from kerasish.datasets.archives import fetch, read_arrays, read_word_index
 from kerasish.datasets.sequences import Encoding
 from kerasish.datasets.tables import Pair, cut
@@ -28,7 +26,7 @@ def load_data(
     """`(x_train, y_train), (x_test, y_test)`, encoded as `imdb.load_data` describes."""
     encoding = Encoding(num_words, skip_top, maxlen, start_char, oov_char, index_from)
     x, y = read_arrays(fetch("reuters.npz", path), "x", "y")
-    return cut(*encoding.apply(x, y, np.random.RandomState(seed)), test_split)
+    return cut(*encoding.apply(seed, (x, y))[0], test_split)
 
 
 def get_word_index(path: str = "reuters_word_index.json") -> dict[str, int]:
