@@ -26,7 +26,13 @@ def flatten(structure: Any) -> list[Any]:
     """The leaves of `structure`, depth first."""
     if not isinstance(structure, _NESTED):
         return [structure]
-    return [leaf for key in keys(structure) for leaf in flatten(structure[key])]
+    leaves = []
+    for item in map(structure.get, keys(structure)) if isinstance(structure, dict) else structure:
+        if isinstance(item, _NESTED):
+            leaves += flatten(item)
+        else:
+            leaves.append(item)
+    return leaves
 
 
 def flatten_with_path(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
@@ -43,6 +49,8 @@ def flatten_with_path(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
 def _pack(structure: Any, leaves: Iterator[Any]) -> Any:
     if not isinstance(structure, _NESTED):
         return next(leaves)
+    if type(structure) is list:
+        return [_pack(item, leaves) for item in structure]
     children = {key: _pack(structure[key], leaves) for key in keys(structure)}
     if isinstance(structure, dict):
         ordered = {key: children[key] for key in structure}

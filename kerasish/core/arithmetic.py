@@ -8,7 +8,7 @@ import operator
 import string
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ from kerasish.core.shapes import (
 )
 from kerasish.core.sizes import as_sizes
 from kerasish.core.tensor import Operand, Tensor
+
+_INTEGER = frozenset({int})
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
@@ -75,7 +77,13 @@ def unary(primitive: Elementwise, doc: str) -> Callable[[Any], Tensor]:
 
 def binary(primitive: Elementwise, doc: str) -> Callable[[Any, Any], Tensor]:
     """The public function `f(x1, x2)` of an elementwise primitive."""
-    return _documented(lambda x1, x2: apply(primitive, x1, x2), primitive, doc)
+
+    def function(x1: Any, x2: Any) -> Tensor:
+        if type(x1) is not Tensor or type(x2) is not Tensor or x1.dtype is not x2.dtype:
+            x1, x2 = promote(x1, x2)
+        return primitive(x1, x2) if x1.dtype.kind in primitive.kinds else apply(primitive, x1, x2)
+
+    return _documented(function, primitive, doc)
 
 
 negative = unary(elementwise.NEGATIVE, "`-x`.")
@@ -132,6 +140,8 @@ def where(condition: Any, x1: Any, x2: Any) -> Tensor:
 
 def as_dims(shape: Any) -> Dims:
     """A shape as users give it (a size, or a list, array or tensor of them) as a tuple."""
+    if type(shape) is tuple and _INTEGER.issuperset(map(type, shape)):
+        return shape
     if isinstance(shape, (Operand, np.ndarray)):
         shape = shape.tolist() if isinstance(shape, np.ndarray) else as_sizes(shape)
     sizes = shape if isinstance(shape, (tuple, list)) else (shape,)
@@ -161,8 +171,9 @@ def reshape(x: Any, newshape: Any) -> Tensor:
 
 
 def _not_negative(dims: Dims) -> Dims:
-    if any(type(size) is int and size < 0 for size in dims):
-        raise ValueError(f"Received the shape {dims}, which has a negative size.")
+    for size in dims:
+        if type(size) is int and size < 0:
+            raise ValueError(f"Received the shape {dims}, which has a negative size.")
     return dims
 
 
@@ -200,22 +211,34 @@ def reduce(combine: Elementwise, x: Any, axis: Any = None, keepdims: bool = Fals
     x = convert(x)
     if x.dtype.kind == "s":
         raise TypeError("Strings cannot be reduced like numbers. Use `tf.strings.reduce_join`.")
-    axes = normalize_axes(axis, x.ndim)
+    axes = normalize_axes(axis, len(x.dims))
     if not axes:
         return x
-    out = Reduce(combine, axes)(x)
-    if keepdims:
-        return out
-    return Reshape(tuple([size for axis, size in enumerate(x.dims) if axis not in axes]))(out)
+    fold, drop = _reduction(combine, axes, x.dims)
+    return fold(x) if keepdims else drop(fold(x))
+
+
+# Eager code meets the same few shapes again and again, and finds primitives faster than it makes.
+@lru_cache(maxsize=1024)
+def _reduction(combine: Elementwise, axes: tuple[int, ...], dims: Dims) -> tuple[Reduce, Reshape]:
+    kept = [size for axis, size in enumerate(dims) if axis not in axes]
+    return Reduce(combine, axes), Reshape(tuple(kept))
+
+
+@lru_cache(maxsize=1024)
+def _unbroadcast(wide: Dims, dims: Dims) -> list[Reduce | Reshape]:
+    padded = (1,) * (len(wide) - len(dims)) + dims
+    axes = tuple([axis for axis, size in enumerate(padded) if size == 1 and wide[axis] != 1])
+    summed = tuple([1 if axis in axes else size for axis, size in enumerate(wide)])
+    steps: list[Reduce | Reshape] = [Reduce(elementwise.ADD, axes)] if axes else []
+    return steps if summed == dims else [*steps, Reshape(dims)]
 
 
 def sum_to(x: Tensor, dims: Dims) -> Tensor:
     """Undoes a broadcast from `dims`, by summing over the axes that it made."""
-    if x.dims == dims:
-        return x
-    padded = (1,) * (x.ndim - len(dims)) + dims
-    axes = tuple([axis for axis, size in enumerate(padded) if size == 1 and x.dims[axis] != 1])
-    return reshape(Reduce(elementwise.ADD, axes)(x) if axes else x, dims)
+    for step in _unbroadcast(x.dims, dims):
+        x = step(x)
+    return x
 
 
 @cache
@@ -229,7 +252,8 @@ def _matrix_product(left_rank: int, right_rank: int) -> Contract:
 
 def matmul(x1: Any, x2: Any) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for stacks of matrices."""
-    x1, x2 = promote(x1, x2)
+    if type(x1) is not Tensor or type(x2) is not Tensor or x1.dtype is not x2.dtype:
+        x1, x2 = promote(x1, x2)
     left, right = len(x1.dims), len(x2.dims)
     if not left or not right:
         raise ValueError(f"matmul received shapes {x1.shape} and {x2.shape}; use `*` for scalars.")

@@ -6,13 +6,17 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 if TYPE_CHECKING:
     from kerasish.core.tape import GradientTape
     from kerasish.core.tracing import Trace
+
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Label(NamedTuple):
@@ -56,6 +60,19 @@ def recording_into(trace: Trace | None) -> Iterator[None]:
         yield
     finally:
         context.trace, context.tapes = outer
+
+
+def outside_graph_mode(method: _Method) -> _Method:
+    """For what must run at once even while `tf.compat.v1` records all else, such as `fit`."""
+
+    @wraps(method)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if not (context.trace and context.trace.is_graph_mode):
+            return method(*args, **kwargs)
+        with recording_into(None):
+            return method(*args, **kwargs)
+
+    return cast(_Method, run)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def convert(value: Any, dtype: Any = None) -> Tensor:
     """
     if type(value) is not Tensor:
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
-            tensor = Tensor(value.astype(dtypes.FROM_NUMPY[value.dtype].numpy, order="C"))
+            tensor = Tensor(value.astype(dtypes.FROM_NUMPY[value.dtype].numpy, "C"))
         elif isinstance(value, core.Variable):
             tensor = value.read()
         elif isinstance(value, Symbolic):
@@ -95,14 +95,16 @@ def promote(*values: Any) -> list[Tensor]:
     they are of a higher kind (bool, integer, float). So float32 times a NumPy float64 is float32.
     Integers that it cannot hold widen it. Where there is no tensor, arrays take that part.
     """
-    if len(values) == 2 and type(first := values[0]) is Tensor:
-        second = values[1]
-        if type(second) is Tensor and second.dtype is first.dtype:
-            return [first, second]
-        if (type(second) in _SCALAR_RANK and first.dtype.kind == "f") or (
-            type(second) is int and first.dtype.kind != "b" and _fits(second, first.dtype)
-        ):
-            return [first, _scalar(second, first.dtype)]
+    if len(values) == 2:
+        first, second = values
+        if isinstance(first, Operand):
+            if isinstance(second, Operand):
+                if second.dtype is first.dtype:
+                    return [convert(first), convert(second)]
+            elif _takes(first.dtype, second):
+                return [convert(first), _scalar(second, first.dtype)]
+        elif isinstance(second, Operand) and _takes(second.dtype, first):
+            return [_scalar(first, second.dtype), convert(second)]
     held = [value if type(value) in _SCALAR_RANK else _unrounded(value) for value in values]
     leaders = Operand if any(isinstance(value, Operand) for value in values) else np.ndarray
     strong = [x.dtype for x, value in zip(held, values, strict=True) if isinstance(value, leaders)]
@@ -115,6 +117,13 @@ def promote(*values: Any) -> list[Tensor]:
             elif dtype.kind in "iu" and not _fits(tensor, dtype):
                 dtype = dtypes.promote(dtype, own)
     return [_scalar(x, dtype) if type(x) in _SCALAR_RANK else convert(x, dtype) for x in held]
+
+
+def _takes(dtype: DType, value: Any) -> bool:
+    """Whether `value` is a Python number that plainly takes `dtype`."""
+    if dtype.kind == "f":
+        return type(value) in _SCALAR_RANK
+    return type(value) is int and dtype.kind in "iu" and _fits(value, dtype)
 
 
 def _unrounded(value: Any) -> Tensor:

@@ -58,10 +58,11 @@ class Primitive:
         self, needed: Sequence[bool], grads: Gradients, outs: Sequence[Tensor], *operands: Tensor
     ) -> Gradients:
         """The gradients of the `needed` operands. Overridden where they share work."""
-        return [
-            self.gradient(position, grads[0], outs[0], *operands) if wanted else None
-            for position, wanted in enumerate(needed)
-        ]
+        results: list[Tensor | None] = [None] * len(needed)
+        for position, wanted in enumerate(needed):
+            if wanted:
+                results[position] = self.gradient(position, grads[0], outs[0], *operands)
+        return results
 
     def must_record(self) -> bool:
         """Whether to join the graph even when every operand has values."""
@@ -74,25 +75,26 @@ class Primitive:
         return self if new == old else type(self)(*new)
 
     def __call__(self, *operands: Tensor) -> Tensor:
-        arrays: list[Any] = [x.array for x in operands if x.node is None]
+        # This runs for every eager op, so it makes as few calls as it can.
+        arrays = []
+        for operand in operands:
+            if (array := operand.array) is not None:
+                arrays.append(array)
         if len(arrays) < len(operands) or self.must_record():
             out = Tensor.of(core.tracing.record(self, operands))
+        elif self.is_heavy:
+            out = Tensor(accelerator()(self, arrays)[0])
         else:
-            out = Tensor(self.evaluate(arrays, operands))
+            try:
+                result = context.quietly(self.compute, *arrays)
+            except ValueError:
+                # Only now is the shape rule worth its time: it has the better message.
+                self.infer(*[x.spec for x in operands])
+                raise
+            out = Tensor(result if type(result) is np.ndarray else as_array(result))
         for tape in context.tapes:
             tape.record(self, operands, (out,))
         return out
-
-    def evaluate(self, arrays: list[np.ndarray], operands: Sequence[Tensor]) -> np.ndarray:
-        if self.is_heavy:
-            return accelerator()(self, arrays)[0]
-        try:
-            result = context.quietly(self.compute, *arrays)
-        except ValueError:
-            # Only now is the shape rule worth its time: it has the better message.
-            self.infer(*[x.spec for x in operands])
-            raise
-        return result if type(result) is np.ndarray else as_array(result)
 
 
 class Composite(Primitive):

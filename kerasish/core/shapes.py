@@ -189,8 +189,9 @@ def broadcast_dims(*shapes: Dims) -> Dims:
             if size == 1 or size == result[axis]:
                 continue
             if result[axis] != 1 and not can_match(result[axis], size):
+                sizes = " vs. ".join(f"[{','.join(map(str, each))}]" for each in shapes)
                 raise ValueError(
-                    f"Shapes {' and '.join(map(str, shapes))} cannot be broadcast together: "
+                    f"Incompatible shapes: {sizes}. They cannot be broadcast together: "
                     "counting from the last axis, sizes must be equal or 1."
                 )
             result[axis] = size if result[axis] == 1 else common_size(result[axis], size)
@@ -208,9 +209,11 @@ def normalize_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ..
     """One axis, several or all (`None`), as a sorted tuple of indices from 0."""
     if axes is None:
         return tuple(range(rank))
+    if type(axes) is int:
+        return (normalize_axis(axes, rank),)
     if not isinstance(axes, (list, tuple, range)):
         return (normalize_axis(operator.index(axes), rank),)  # type: ignore[arg-type]
-    result = sorted(normalize_axis(axis, rank) for axis in axes)
+    result = sorted([normalize_axis(axis, rank) for axis in axes])
     if len(set(result)) < len(result):
         raise ValueError(f"Received axes {axes}, which name an axis twice.")
     return tuple(result)

@@ -182,7 +182,8 @@ class GradientTape:
             totals: dict[Tensor, Tensor] = {}
             for tensor, weight in zip(targets, weights, strict=True):
                 seed = promote(tensor, 1)[1] if weight is None else convert(weight, tensor.dtype)
-                _accumulate(totals, tensor, arithmetic.broadcast_to(seed, tensor.dims))
+                seed = arithmetic.broadcast_to(seed, tensor.dims)
+                totals[tensor] = totals[tensor] + seed if tensor in totals else seed
             _propagate(entries, totals, {value for group in values for value in group})
             results = []
             for leaf, group in zip(leaves, values, strict=True):
@@ -215,10 +216,6 @@ def _operands(structure: Any, action: str) -> list[Operand]:
     return leaves
 
 
-def _accumulate(totals: dict[Tensor, Tensor], tensor: Tensor, grad: Tensor) -> None:
-    totals[tensor] = totals[tensor] + grad if tensor in totals else grad
-
-
 class _Labelled(NamedTuple):
     """A rule whose nodes count, in a profile, as the backward pass of whatever made `out`."""
 
@@ -244,12 +241,14 @@ def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set
     while on_path:
         rule, operands, outs = on_path.pop()
         # Dropping each gradient once it is used keeps the peak memory of eager code low.
-        grads = [totals.get(out) if out in sources else totals.pop(out, None) for out in outs]
-        if any(grad is not None for grad in grads):
-            needed = [x in reached and x.dtype.kind == "f" for x in operands]
-            if context.labeller:
-                rule = _Labelled(rule, outs[0])
-            results = rule.backward(needed, grads, outs, *operands)
-            for operand, grad in zip(operands, results, strict=True):
-                if grad is not None:
-                    _accumulate(totals, operand, grad)
+        grads, needed = [], []
+        for out in outs:
+            grads.append(totals.get(out) if out in sources else totals.pop(out, None))
+        if grads[0] is None and all(grad is None for grad in grads):
+            continue
+        for operand in operands:
+            needed.append(operand in reached and operand.dtype.kind == "f")
+        for position, grad in enumerate(rule.backward(needed, grads, outs, *operands)):
+            if grad is not None:
+                operand = operands[position]
+                totals[operand] = totals[operand] + grad if operand in totals else grad

@@ -37,6 +37,8 @@ class Trace:
     # Whether this is the body of a loop or a branch, and whether variables have values in it.
     is_body = False
     is_eager = False
+    # Whether this is the trace that stays open while a TensorFlow 1 program makes its graph.
+    is_graph_mode = False
 
     def __init__(self) -> None:
         self.status = TraceStatus()
@@ -50,7 +52,8 @@ class Trace:
             self.current[variable] = Tensor.of(self.state[variable])
         return self.current[variable]
 
-    def write(self, variable: Variable, value: Tensor) -> None:
+    def write(self, variable: Variable, value: Tensor) -> Any:
+        """Records an assignment. A trace that defers it returns the tensor that carries it out."""
         self.read(variable)
         self.current[variable] = Tensor.of(node_of(value))
 
@@ -64,6 +67,9 @@ class Trace:
     def value_of(self, tensor: Tensor) -> np.ndarray:
         """The values of `tensor` for a new variable, which needs them now."""
         return tensor.concrete()
+
+    def declare(self, variable: Variable, first: Tensor) -> None:
+        """Hears of a new `tf.Variable`, and of its first value."""
 
     def graph(self, arguments: Sequence[Tensor], outputs: Sequence[Tensor]) -> Graph:
         """The recording so far. Its state is in the order of `self.state`."""

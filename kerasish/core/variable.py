@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Variable(Operand):
     )
     regularizer: Callable[[Any], Any] | None = None
     constraint: Callable[[Any], Any] | None = None
+    # Hears of each new variable. A checkpoint sets it, to restore those that are made later.
+    on_creation: ClassVar[Callable[[Variable], None] | None] = None
 
     def __init__(
         self,
@@ -78,6 +80,8 @@ class Variable(Operand):
             self.dims = value.dims if shape is None else tuple(map(int, shape))
             self.dtype = value.dtype
             self.store(self._checked(value).concrete())
+        if Variable.on_creation:
+            Variable.on_creation(self)
 
     def read(self) -> Tensor:
         """The current value, as seen by the open tapes and trace."""
@@ -103,10 +107,10 @@ class Variable(Operand):
     def assign(self, value: Any) -> Tensor:
         """Replaces the value by one of the same shape, and returns it."""
         tensor = self._checked(convert(value, self.dtype))
-        if context.trace:
-            context.trace.write(self, tensor)
-        else:
+        if not context.trace:
             self.store(tensor.concrete())
+        elif (deferred := context.trace.write(self, tensor)) is not None:
+            return deferred
         return tensor
 
     def assign_add(self, value: Any) -> Tensor:

@@ -3,8 +3,11 @@
 Nothing guards these traces. Python's side effects happen while tracing, and never again.
 """
 
+import io
+import sys
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -24,6 +27,8 @@ from kerasish.core.tensor import Operand
 from kerasish.core.tracing import Trace, node_of, placeholder
 from kerasish.executors.base import Executable
 from kerasish.jit.choice import compile_graph
+from kerasish.jit.faithful import causes
+from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
 
 # A plain trace gives up on Python loops over tensors beyond this many steps in all.
 MOST_UNROLLED = 32
@@ -231,6 +236,36 @@ def trace_twice_if_needed(make: Callable[[], Concrete], name: str) -> tuple[Conc
             "the function, or only if they do not exist yet."
         )
     return first, later
+
+
+def needs_values(error: BaseException) -> bool:
+    """Whether `error` arose only because tensors were symbolic."""
+    return any(isinstance(cause, NotConcrete) for cause in causes(error))
+
+
+@contextmanager
+def tentatively(root: Callable[..., Any]) -> Iterator[None]:
+    """If the trace of `root` needs values, takes back what it printed and changed in Python.
+
+    The next attempt then seems to be the only one. Changes stay if they include any set-up.
+    """
+    snapshot, made, held = Snapshot(root, MOST_WATCHED), context.made_variables, io.StringIO()
+    names, set_ups = snapshot.reach.names, list[None]()
+    is_held = "print" in names and names.isdisjoint({"breakpoint", "set_trace", "input"})
+    outer, context.around_set_up = context.around_set_up, lambda: nullcontext(set_ups.append(None))
+    try:
+        with redirect_stdout(held) if is_held else nullcontext():
+            yield
+    except Exception as error:
+        if needs_values(error):
+            held.truncate(0)
+            if not set_ups and made == context.made_variables:
+                for change in snapshot.changes():
+                    change.undo()
+        raise
+    finally:
+        context.around_set_up = outer
+        sys.stdout.write(held.getvalue())
 
 
 def undoing_failure(function: Callable[[], Any]) -> Any:

@@ -18,6 +18,8 @@ from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
 
 # Each set-up costs a new snapshot. Beyond this many, one eager run is the cheaper way to build.
 _MOST_SET_UPS = 32
+# For a file and line of generated code, the text that names the user's line that it came from.
+original_lines: dict[tuple[str, int], str] = {}
 
 
 class Traced(NamedTuple):
@@ -154,7 +156,7 @@ def _is_from_users_code(error: BaseException) -> bool:
 def failing_line(error: BaseException) -> str:
     """The user's line at which `error` arose, in brackets."""
     lines = [
-        _line(frame.f_code, line)
+        original_lines.get((frame.f_code.co_filename, line)) or _line(frame.f_code, line)
         for cause in causes(error)
         for frame, line in traceback.walk_tb(cause.__traceback__)
         if not is_library(frame.f_globals.get("__name__"))

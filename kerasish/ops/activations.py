@@ -5,6 +5,7 @@ right, and no branch that is not taken overflows, which would make the gradient 
 """
 
 import math
+from functools import cache
 from typing import Any
 
 from kerasish.core import Tensor, convert
@@ -187,7 +188,10 @@ def sparse_sigmoid(x: Any) -> Tensor:
 def softmax(x: Any, axis: Axes = -1) -> Tensor:
     """`exp(x) / sum(exp(x))` over `axis`. The result remembers `x`, for cross-entropy."""
     x = as_float(x)
-    return Softmax(normalize_axes(axis, x.ndim))(x)
+    return _softmax_over(normalize_axes(axis, len(x.dims)))(x)
+
+
+_softmax_over = cache(Softmax)
 
 
 def shifted_logits(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:

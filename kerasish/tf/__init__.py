@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         audio,
         autograph,
         bitwise,
+        compat,
         config,
         data,
         debugging,
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
         nn,
         random,
         strings,
+        summary,
+        train,
     )
     from kerasish.tf.arrays import *
     from kerasish.tf.config import device, executing_eagerly, get_logger, test

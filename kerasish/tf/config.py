@@ -36,7 +36,7 @@ get_visible_devices = list_physical_devices
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
-    """Hides the other devices of `device_type`. The CPU, which is the only one, cannot be hidden."""
+    """Hides the other devices of `device_type`. The only one, the CPU, cannot be hidden."""
     given = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
     known = list_physical_devices()
     if not set(given) <= set(known) or (device_type == "CPU" and not given):

@@ -23,6 +23,7 @@ from kerasish.core.errors import NotConcrete
 from kerasish.core.primitives.checks import check
 from kerasish.core.tensor import Operand
 from kerasish.jit.explicit import MOST_UNROLLED
+from kerasish.jit.faithful import original_lines
 from kerasish.jit.libraries import is_library
 from kerasish.tf import arrays, staging
 from kerasish.tf.staging import Unset, is_symbolic
@@ -241,9 +242,12 @@ def converted(function: Any) -> Function:
     ):
         return function
     try:
-        return _transpiler.transform(function, converter.ProgramContext(_options))[0]
+        new, _, origins = _transpiler.transform(function, converter.ProgramContext(_options))
     except Exception:  # It has no source, or syntax that malt rejects. It may not need converting.
         return function
+    for place, origin in origins.items():
+        original_lines[place] = f" ({origin.loc.filename}, line {origin.loc.lineno})"
+    return new
 
 
 def to_code(function: Function) -> str:

@@ -50,7 +50,7 @@ assert_greater_equal, assert_non_negative = _comparing(">=", operator.ge)
 
 @op
 def assert_near(x: Any, y: Any, rtol: Any = None, atol: Any = None, message: Any = None) -> None:
-    """Raises unless `|x - y| <= atol + rtol * |y|`. Both default to ten times the dtype's epsilon."""
+    """Raises unless `|x - y| <= atol + rtol * |y|`. Both default to 10 times `x`'s epsilon."""
     x, y = promote(x, y)
     rtol, atol = (10 * np.finfo(x.dtype.numpy).eps if t is None else t for t in (rtol, atol))
     _require(x, abs(x - y) <= atol + rtol * abs(y), "x is near y", message)

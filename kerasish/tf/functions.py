@@ -15,8 +15,8 @@ from kerasish.core.errors import NotConcrete, notify
 from kerasish.core.tensor_shape import TensorShape
 from kerasish.core.tracing import placeholder
 from kerasish.jit import explicit
-from kerasish.jit.explicit import Concrete, Traces, signature, with_tensors
-from kerasish.jit.faithful import causes, failing_line
+from kerasish.jit.explicit import Concrete, Traces, needs_values, signature, with_tensors
+from kerasish.jit.faithful import failing_line
 from kerasish.layers.call_stack import thread
 from kerasish.tf.autograph import to_graph
 from kerasish.tf.config import functions_run_eagerly
@@ -26,14 +26,12 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _MOST_TRACES = 1024
 _SUSPICIOUS_TRACES = 32
+# Each is given the graph of every call, from `tf.summary.trace_on` until its export.
+graph_watchers: list[Callable[[Any], None]] = []
 
 
 class SignatureError(ValueError, TypeError):
     """Arguments do not fit a signature. TensorFlow has raised each of these two for that."""
-
-
-def _needs_values(error: BaseException) -> bool:
-    return any(isinstance(cause, NotConcrete) for cause in causes(error))
 
 
 def _conformed(expected: Any, given: Any) -> Any:
@@ -135,12 +133,14 @@ class Function:
             return self._inside_trace(args, kwargs)
         tensors: list[Tensor] = []
         key = self._key((args, kwargs), tensors)
-        if functions_run_eagerly() or any([x.node for x in tensors]):
+        if functions_run_eagerly() or any(x.node for x in tensors):
             return self._in_python((args, kwargs), tensors)
         concrete = None if specs is None else self._for_any_size((args, kwargs), tensors)
         concrete = concrete or self._traces.get(key) or self._find(key, (args, kwargs), tensors)
         if concrete is None or (context.tapes and not concrete.serves_tapes()):
             return self._in_python((args, kwargs), tensors)
+        for watch in graph_watchers:
+            watch(concrete.graph)
         return concrete(tensors)
 
     def _key(self, arguments: Arguments, tensors: list[Tensor]) -> Hashable:
@@ -166,7 +166,7 @@ class Function:
                 plain = partial(self.python_function, *args, **kwargs)
                 return explicit.as_results(explicit.undoing_failure(plain))
             except Exception as error:
-                if not (self._autograph and _needs_values(error)):
+                if not (self._autograph and needs_values(error)):
                     raise
             thread.stack.losses.clear()
             thread.stack.losses.update(losses)
@@ -203,7 +203,7 @@ class Function:
             try:
                 first, traces[key] = explicit.trace_twice_if_needed(make, self._name)
             except Exception as error:
-                if not _needs_values(error):
+                if not needs_values(error):
                     raise
                 first = traces[key] = None
                 if all(x.node is None for x in tensors):
@@ -230,9 +230,10 @@ class Function:
             return attempt(self.python_function, math.inf)
         if not self._traces.needs_conversion:
             try:
-                return attempt(self.python_function, explicit.MOST_UNROLLED)
+                with explicit.tentatively(partial(self.python_function, arguments)):
+                    return attempt(self.python_function, explicit.MOST_UNROLLED)
             except Exception as error:
-                if not _needs_values(error):
+                if not needs_values(error):
                     raise
             self._traces.needs_conversion = True
         try:

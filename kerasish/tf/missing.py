@@ -20,10 +20,17 @@ class OutOfScope(NotImplementedError, AttributeError):
     """A part of TensorFlow that kerasish leaves out. `hasattr` finds it absent."""
 
 
+def out_of_scope(name: str) -> OutOfScope | None:
+    """The error for `tf.<name>`, if that is left out on purpose."""
+    if name not in _ALTERNATIVES:
+        return None
+    return OutOfScope(f"`tf.{name}` is out of scope for kerasish. {_ALTERNATIVES[name]}.")
+
+
 def explain(name: str, known: Iterable[str]) -> AttributeError:
     """The error for `tf.<name>`."""
-    if name in _ALTERNATIVES:
-        return OutOfScope(f"`tf.{name}` is out of scope for kerasish. {_ALTERNATIVES[name]}.")
+    if error := out_of_scope(name):
+        return error
     if hasattr(importlib.import_module("kerasish.tf.compat.v1"), name):
         return AttributeError(
             f"`tf.{name}` belongs to TensorFlow 1. Run the script with `python -m kerasish run "

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerasish import core
 from kerasish.core import Spec, Symbolic, Tensor, arithmetic, as_dtype, convert
-from kerasish.core.context import recording_into
+from kerasish.core.context import context, recording_into
 from kerasish.core.tensor import Operand
 from kerasish.core.tensor_shape import TensorShape
 from kerasish.tf.spelling import only
@@ -98,7 +98,7 @@ class TensorSpec:
         return self.dtype is as_dtype(other.dtype) and self.shape.is_compatible_with(other.shape)
 
     def symbolic(self, rank: int) -> Spec:
-        """The spec with a new symbol for each unknown size, and `rank` axes if those are unknown."""
+        """The spec with a symbol for each unknown size, and `rank` axes if it does not say."""
         sizes = [None] * rank if self.shape.rank is None else self.shape
         return Spec(tuple([Symbolic() if size is None else size for size in sizes]), self.dtype)
 
@@ -178,6 +178,8 @@ class Variable(core.Variable, metaclass=_AnyVariable):
         super().__init__(value, shape, None, is_trainable, aggregation=aggregation, name="Variable")
         self.path = scope.path + (name or "Variable")
         self.name, self.constraint = f"{self.path}:0", constraint
+        if context.trace:
+            context.trace.declare(self, value)
 
     # A property in Keras, and a method in TensorFlow.
     value: Any = core.Variable.read

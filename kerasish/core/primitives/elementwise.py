@@ -47,8 +47,9 @@ class Elementwise(Primitive):
     def gradient(self, position: int, grad: Tensor, out: Tensor, *operands: Tensor) -> Any:
         if not self.partials:
             return None
-        wide = self.partials[position](grad, out, *operands)
-        return core.arithmetic.sum_to(wide, operands[position].dims)  # type: ignore[arg-type]
+        wide: Any = self.partials[position](grad, out, *operands)
+        dims = operands[position].dims
+        return wide if wide.dims == dims else core.arithmetic.sum_to(wide, dims)
 
     def specialized(self, sizes: Any) -> Self:
         return self
@@ -81,6 +82,11 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
     return one / (one + np.exp(-x))
 
 
+def _exp(x: np.ndarray) -> np.ndarray:
+    # NumPy's float32 rule may miss by one unit, which shows when a scalar is printed.
+    return np.exp(x) if x.ndim else np.exp(x, dtype=np.float64).astype(x.dtype)
+
+
 def _erf(x: np.ndarray) -> np.ndarray:
     return np.fromiter(map(math.erf, x.flat), float, x.size).reshape(x.shape).astype(x.dtype)
 
@@ -103,7 +109,7 @@ FLOOR = Elementwise("floor", FLOATS, np.floor)
 CEIL = Elementwise("ceil", FLOATS, np.ceil)
 ROUND = Elementwise("round", FLOATS, np.rint)
 SQRT = Elementwise("sqrt", FLOATS, np.sqrt, lambda g, out, x: 0.5 * g / out)
-EXP = Elementwise("exp", FLOATS, np.exp, lambda g, out, x: g * out)
+EXP = Elementwise("exp", FLOATS, _exp, lambda g, out, x: g * out)
 EXPM1 = Elementwise("expm1", FLOATS, np.expm1, lambda g, out, x: g * EXP(x))
 LOG = Elementwise("log", FLOATS, np.log, lambda g, out, x: g / x)
 LOG1P = Elementwise("log1p", FLOATS, np.log1p, lambda g, out, x: g / (1 + x))

@@ -12,6 +12,7 @@ from kerasish.core.graph import Graph, Node
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.control import Control
 from kerasish.core.shapes import Spec
+from kerasish.core.tensor import Tensor
 
 _NO_RESULT = Spec((), BOOL)
 
@@ -38,11 +39,11 @@ class HostCall(Primitive):
         result = self.function(*map(np.array, operands))
         return np.array(True if result is None else result, self.spec.dtype.numpy)
 
-    def evaluate(self, arrays: list[np.ndarray], operands: Any) -> np.ndarray:
-        return self.compute(*arrays)
-
-    def gradient(self, *_: Any) -> None:
-        return None
+    def __call__(self, *operands: Tensor) -> Tensor:
+        if self.must_record() or any(x.node for x in operands):
+            return super().__call__(*operands)
+        # The function may apply primitives itself, which NumPy rules cannot do.
+        return Tensor(self.compute(*[x.concrete() for x in operands]))
 
     def must_record(self) -> bool:
         return context.trace is not None and not context.trace.is_eager

@@ -1,6 +1,7 @@
 """Primitives that combine or order the elements along axes."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from kerasish.core.shapes import Dims, Spec
 from kerasish.core.tensor import Tensor
 
 
+@cache
 def neutral(combine: Elementwise, dtype: DType) -> Any:
     """The value that `combine` ignores, and so the result of reducing no elements."""
     if combine is ADD or combine is MULTIPLY:
@@ -148,8 +150,9 @@ class Softmax(Composite):
 
     def compute(self, x: np.ndarray) -> np.ndarray:
         wide = _accumulator(x)
-        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, keepdims=True, initial=-np.inf))
-        return (powers / np.add.reduce(powers, self.axes, wide, keepdims=True)).astype(x.dtype)
+        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, None, True, -np.inf))
+        powers /= np.add.reduce(powers, self.axes, wide, None, True)
+        return powers.astype(x.dtype, copy=False)
 
     def expand(self, x: Tensor) -> Tensor:
         powers = EXP(x - Reduce(MAXIMUM, self.axes)(x))

@@ -99,12 +99,15 @@ class Broadcast(Primitive):
     dims: Dims
 
     def infer(self, x: Spec) -> Spec:
-        wide = broadcast_dims(self.dims, x.dims)
+        wide = broadcast_dims(x.dims, self.dims)
         if len(wide) > len(self.dims) or not all(map(can_match, wide, self.dims)):
             raise ValueError(f"Cannot broadcast shape {x.dims} to the smaller shape {self.dims}.")
         return Spec(self.dims, x.dtype)
 
     def compute(self, x: np.ndarray) -> np.ndarray:
+        if x.size == 1 and x.ndim <= len(self.dims) and x.dtype.kind in "biuf":
+            # Every gradient of a sum comes here, and NumPy's function takes ten times as long.
+            return np.ndarray(self.dims, x.dtype, x, 0, (0,) * len(self.dims))
         return np.broadcast_to(x, self.dims)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:

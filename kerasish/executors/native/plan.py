@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasish.core.context import context
 from kerasish.core.dtypes import BOOL
 from kerasish.core.graph import Node
 from kerasish.core.primitives.control import Cond, Scan
@@ -95,7 +94,8 @@ class HostStep:
             )
             for at, (dims, t) in zip(addresses, self._specs, strict=True)
         )
-        result[...] = context.quietly(self._compute, *operands)
+        with np.errstate(all="ignore"):  # Not `quietly`: users' code may run ops, which use that.
+            result[...] = self._compute(*operands)
 
 
 def _chunks(items: int, cycles: float, target: Target, most: int) -> int:
