@@ -10,7 +10,19 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/compilation.md", "docs/tensorflow-ops.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/export.md",
+        "docs/checkpoints.md",
+        "docs/compilation.md",
+        "docs/sessions.md",
+        "docs/tensorboard.md",
+        "docs/data.md",
+        "docs/tensorflow-ops.md",
+    ],
+)
 def test_the_snippets_of_a_page_run(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
     snippets = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

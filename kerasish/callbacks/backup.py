@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,58 +10,51 @@ import numpy as np
 
 from kerasish.callbacks.base import Logs
 from kerasish.callbacks.checkpoint import Periodic
+from kerasish.core import as_dtype
 from kerasish.core.errors import notify
 
-# The group of the weights file that holds the rest of the state, with the format's version.
-_GROUP = "kerasish_backup_1"
+# A backup is two numbered files. The weights come first, so it counts once its state is there.
+_WEIGHTS, _STATE = "kerasish-backup-{}.weights.h5", "kerasish-backup-{}.npz"
+_VERSION = 1
 
 
-def _add_state(path: Path, state: dict[str, Any]) -> None:
-    """Writes `state` as JSON, in which each array is the name of a dataset beside it."""
-    import h5py  # Slow to import.
+def _write_state(path: Path, state: dict[str, Any]) -> None:
+    """Writes `state` as JSON, in which each array is the name of a member beside it."""
+    arrays: dict[str, Any] = {}
 
-    with h5py.File(path, "a") as file:
-        group = file.create_group(_GROUP)
+    def put(value: Any) -> Any:
+        if not hasattr(value, "__array__"):
+            raise TypeError(
+                f"A backup cannot hold {value!r:.100}, from the logs or a callback's "
+                "`resumed_attributes`. Expected numbers, text, arrays, lists and dicts."
+            )
+        array, name = np.asarray(value), str(len(arrays))
+        if isinstance(value, np.generic) or array.dtype.kind in "OSU":
+            return array.tolist()
+        arrays[name] = array.ravel().view(np.uint8)  # The format has no bfloat16.
+        return {"__array__": [name, array.dtype.name, array.shape]}
 
-        def put(value: Any, name: str | None = None) -> Any:
-            if not hasattr(value, "__array__"):
-                raise TypeError(
-                    f"A backup cannot hold {value!r:.100}, from the logs or a callback's "
-                    "`resumed_attributes`. Expected numbers, text, arrays, lists and dicts."
-                )
-            array, name = np.asarray(value), name or str(len(group))
-            if isinstance(value, np.generic) or not array.size:
-                return array.tolist()
-            # As bytes, since HDF5 has no bfloat16.
-            group.create_dataset(name, data=array.ravel().view(np.uint8), fletcher32=True)
-            return {"__array__": [name, array.dtype.name, array.shape]}
-
-        put(np.frombuffer(json.dumps(state, default=put).encode(), np.uint8), "state")
-    with open(path, "rb+") as raw:
-        os.fsync(raw.fileno())
+    text = json.dumps(state | {"version": _VERSION}, default=put)
+    with open(unfinished := path.with_suffix(".unfinished"), "wb") as file:
+        np.savez(file, state=np.frombuffer(text.encode(), np.uint8), **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)
 
 
 def _read_state(path: Path) -> Any:
-    import h5py
-
-    with h5py.File(path, "r") as file:
-
-        def get(name: str) -> np.ndarray:
-            for part in _GROUP, f"{_GROUP}/{name}":
-                if "/" in name or not isinstance(file.get(part, getlink=True), h5py.HardLink):
-                    raise ValueError("It is no backup that this release of kerasish has made.")
-            dataset = file[part]
-            if dataset.external or dataset.is_virtual or dataset.nbytes > path.stat().st_size:
-                raise ValueError("It refers to data that it does not hold.")
-            return dataset[()]
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
 
         def revive(entry: dict[str, Any]) -> Any:
             if "__array__" not in entry:
                 return entry
             name, dtype, shape = entry["__array__"]
-            return get(name).view(dtype).reshape(shape)
+            return arrays[name].view(as_dtype(dtype).numpy).reshape(shape)
 
-        return json.loads(get("state").tobytes(), object_hook=revive)
+        state = json.loads(arrays["state"].tobytes(), object_hook=revive)
+    if state["version"] != _VERSION:
+        raise ValueError("A later release of kerasish has made it.")
+    return state
 
 
 class BackupAndRestore(Periodic):
@@ -89,31 +83,42 @@ class BackupAndRestore(Periodic):
         self.backup_dir, self._saves = os.fspath(backup_dir), save_freq is not False
         self.double_checkpoint, self.delete_checkpoint = double_checkpoint, delete_checkpoint
 
-    @property
-    def _paths(self) -> list[Path]:
-        names = "latest", "previous", "unfinished"
-        return [Path(self.backup_dir, f"{name}.weights.h5") for name in names]
+    def _path(self, pattern: str, number: int) -> Path:
+        return Path(self.backup_dir, pattern.format(number))
+
+    def _numbers(self) -> list[int]:
+        """Those of the whole backups, the latest first."""
+        paths = Path(self.backup_dir).glob(_STATE.format("*"))
+        numbers = [path.stem.rpartition("-")[2] for path in paths]
+        return sorted(map(int, filter(str.isdecimal, numbers)), reverse=True)
+
+    def _keep_only(self, numbers: list[int]) -> None:
+        """Removes no file but ours: the folder may be one that is in use."""
+        for number in sorted(set(self._numbers()) - set(numbers)):
+            self._path(_STATE, number).unlink()
+        kept = [self._path(name, number) for number in numbers for name in (_WEIGHTS, _STATE)]
+        for path in set(Path(self.backup_dir).glob("*kerasish-backup-*")) - set(kept):
+            path.unlink()
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self._run is None:
             raise ValueError("BackupAndRestore works only in `fit`. Use `model.save` in your loop.")
         os.makedirs(self.backup_dir, exist_ok=True)
         self._steps_since_save, self._pending = 0, None
-        found = [path for path in self._paths[:2] if path.exists()]
-        for path in found:
+        found = self._numbers()
+        for position, number in enumerate(found):
             try:
-                state = _read_state(path)
+                state = _read_state(self._path(_STATE, number))
                 self._run.prepare(state)
-                self.model.load_weights(path)
-            except (OSError, ValueError, KeyError, RuntimeError) as error:
-                problem = f"The backup {str(path)!r} cannot be restored. {error}"
-                if path is found[-1]:
+                self.model.load_weights(self._path(_WEIGHTS, number))
+            except Exception as error:  # A damaged file can make a parser raise anything.
+                problem = f"Backup {number} in {self.backup_dir!r} cannot be restored. {error}"
+                if number == found[-1]:
                     raise ValueError(f"{problem} To start afresh, delete that folder.") from error
                 notify(f"{problem} Going back to the one before it.")
             else:
-                if path is not found[0]:
-                    found[0].unlink()  # Or it would replace the good one as the backup before.
-                self._resume(path, state)
+                self._keep_only(found[position:])
+                self._resume(self._path(_WEIGHTS, number), state)
                 return
 
     def _resume(self, path: Path, state: Any) -> None:
@@ -138,18 +143,16 @@ class BackupAndRestore(Periodic):
             return
         if batch is not None:
             self._run.steps, self._run.logs = batch + 1, logs
-        latest, previous, unfinished = self._paths
-        self.model.save_weights(unfinished)
-        _add_state(unfinished, self._run.state())
-        if self.double_checkpoint and latest.exists():
-            latest.replace(previous)
-        unfinished.replace(latest)
+        before = self._numbers()[:1]
+        number = max(before, default=0) + 1
+        self.model.save_weights(self._path(_WEIGHTS, number))
+        _write_state(self._path(_STATE, number), self._run.state())
+        self._keep_only([number, *before] if self.double_checkpoint else [number])
 
     def on_train_end(self, logs: Any = None) -> None:
         self._run = None
         if self.delete_checkpoint:
-            # Only our own files, and the latest last: the folder may be one that is in use.
-            for path in *Path(self.backup_dir).glob(".unfinished-*.weights.h5"), *self._paths[::-1]:
-                path.unlink(missing_ok=True)
-            if not os.listdir(self.backup_dir) and os.path.abspath(self.backup_dir) != os.getcwd():
-                os.rmdir(self.backup_dir)
+            self._keep_only([])
+            if not os.path.samefile(self.backup_dir, "."):
+                with suppress(OSError):  # It holds the user's files too.
+                    os.rmdir(self.backup_dir)

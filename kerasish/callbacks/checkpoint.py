@@ -64,7 +64,8 @@ class ModelCheckpoint(Periodic, Monitor):
 
     resumed_attributes = (*Periodic.resumed_attributes, "best")
     _only_watches = True
-    _has_begun = False
+    _first_epoch: int | None = None
+    _has_compared = False
 
     def __init__(
         self,
@@ -82,6 +83,11 @@ class ModelCheckpoint(Periodic, Monitor):
         self.filepath, self.verbose = os.fspath(filepath), verbose
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
         self.best = self.initial_value_threshold = initial_value_threshold
+        if not save_weights_only and not self.filepath.endswith((".keras", ".h5", ".hdf5")):
+            raise ValueError(
+                f"Received the filepath {self.filepath!r}, but a whole model needs one that ends "
+                "in `.keras` or `.h5`. Rename it, or pass save_weights_only=True."
+            )
 
     @property
     def _fields(self) -> list[str]:
@@ -105,7 +111,7 @@ class ModelCheckpoint(Periodic, Monitor):
         super()._expect(names if self.save_best_only else None, validates)
         if names is not None:
             self._check_fields(names + ["batch"] * counts_steps)
-        self._has_begun = False
+        self._first_epoch, self._has_compared = None, False
 
     def _check_fields(self, names: list[str]) -> None:
         for field in self._fields:
@@ -117,14 +123,13 @@ class ModelCheckpoint(Periodic, Monitor):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_begin(epoch, logs)
-        if self.save_best_only and not self._has_begun:
-            self._inherit_best(is_resumed=epoch > 0)
-        self._has_begun = True
+        if self._first_epoch is None:
+            self._first_epoch = epoch
 
-    def _inherit_best(self, is_resumed: bool) -> None:
+    def _inherit_best(self) -> None:
         """Takes the score of an earlier attempt. That of an unrelated run would mean nothing."""
         progress, name = self.model._progress, self._score_name
-        if not is_resumed and not (progress.is_restored and name in progress.scores):
+        if not self._first_epoch and not (progress.is_restored and name in progress.scores):
             return
         if self._fields:
             score = progress.scores.get(name)
@@ -140,6 +145,9 @@ class ModelCheckpoint(Periodic, Monitor):
         if self.save_best_only:
             if (best := self.get_monitor_value(logs)) is None:
                 return
+            if not self._has_compared:
+                self._inherit_best()
+                self._has_compared = True
             if not self._is_improvement(best, self.best):
                 known = math.nan if self.best is None else self.best
                 self._say(f"{self.monitor} did not improve from {known:.5f}")

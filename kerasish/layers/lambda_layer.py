@@ -1,7 +1,9 @@
 """Layers that are just a function."""
 
+import copy
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -148,6 +150,25 @@ class Lambda(Layer):
         if isinstance(found["function"], Traced):
             found["arguments"] = None  # They are part of the graphs.
         return super().from_config(config | {k: v for k, v in found.items() if k in config})
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """pickle stores functions by name, so those without one go in as their graphs."""
+        make, arguments, *_ = tuple(super().__reduce_ex__(protocol))
+        state = self.__getstate__()
+        functions = self.function, self.mask, self.output_shape
+        if any("<" in getattr(function, "__qualname__", "") for function in functions):
+            with suppress(UnknownName):
+                # As plain dicts, the entries no longer hold the functions themselves.
+                config = {k: dict(v) if is_entry(v) else v for k, v in self.get_config().items()}
+                twin = vars(Lambda.from_config(config))
+                names = "function", "mask", "output_shape", "arguments"
+                state = state | {x: twin[x] for x in (*names, "_takes_mask", "_takes_training")}
+        return make, arguments, state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        new = memo[id(self)] = object.__new__(type(self))
+        vars(new).update(copy.deepcopy(self.__getstate__(), memo))
+        return new
 
     @staticmethod
     def _stored_function(config: dict[str, Any], key: str) -> Any:

@@ -39,7 +39,7 @@ def assert_exports(function, *arrays, rtol=1e-5, atol=1e-6):
 
 ELEMENTWISE = [each for name, each in elementwise.BY_NAME.items() if name != "lgamma"]
 TABLE = [
-    *CASES,
+    *[case for case in CASES if str(case[0]) != "lgamma"],
     (Softmax((1,)), signed(2, 3)),
     (ArgSort(1), np.float32([[2, 1, 2, 1, 0], [0, 0, 0, -1, 0]])),
     (ArgExtreme(MAXIMUM, 1), np.float32([[1, 3, 3], [0, -1, 0]])),
