@@ -13,5 +13,6 @@ if TYPE_CHECKING:
     from kerasish.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
     from kerasish.callbacks.progress import ProgbarLogger
     from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
+    from kerasish.callbacks.tensorboard import TensorBoard
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

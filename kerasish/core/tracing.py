@@ -37,8 +37,9 @@ class Trace:
     # Whether this is the body of a loop or a branch, and whether variables have values in it.
     is_body = False
     is_eager = False
-    # Whether this is the trace that stays open while a TensorFlow 1 program makes its graph.
+    # Whether a TensorFlow 1 program is making its graph, whose ops then go through `note`.
     is_graph_mode = False
+    note: Callable[..., Any]
 
     def __init__(self) -> None:
         self.status = TraceStatus()

@@ -81,6 +81,20 @@ class LayerGraph:
         given = dict(zip(_nodes("inputs", inputs), self.input_layers, strict=True))
         return _layers_by_depth(given, _nodes("outputs", outputs), apart=True) == self.layers
 
+    def sources(self) -> dict[Any, list[str]]:
+        """For each layer but the inputs, the layers that feed it, directly or through ops."""
+        behind: list[list[str]] = [[layer.name] for layer in self.input_layers]
+        sources: dict[Any, list[str]] = {}
+        for step in self.steps:
+            names = [name for number in step.reads for name in behind[number]]
+            if isinstance(step.primitive, LayerCall):
+                sources.setdefault(step.primitive.layer, []).extend(names)
+                names = [step.primitive.layer.name]
+            behind.append(
+                names if isinstance(step.primitive, LayerOutput) else list(dict.fromkeys(names))
+            )
+        return sources
+
     def run(self, inputs: Sequence[Any]) -> Any:
         """The outputs, in their structure, for a flat list of inputs."""
         values, sizes = list(inputs), dict[Any, Any]()

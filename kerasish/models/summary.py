@@ -8,9 +8,7 @@ from typing import Any
 
 from kerasish import tree
 from kerasish.core import Variable
-from kerasish.layers.keras_tensor import LayerCall, LayerOutput
 from kerasish.layers.signatures import map_shapes
-from kerasish.models.layer_graph import LayerGraph
 
 
 def summarize(
@@ -22,7 +20,7 @@ def summarize(
     layer_range: Sequence[str] | None,
 ) -> str:
     """The text of `Model.summary`, which describes the arguments."""
-    sources = _sources(model._layer_graph) if model._layer_graph else {}
+    sources = model._layer_graph.sources() if model._layer_graph else {}
     is_chain = all(len(names) == 1 for names in sources.values()) and (
         len({names[0] for names in sources.values()}) == len(sources)
     )
@@ -37,21 +35,6 @@ def summarize(
     totals |= {"Optimizer": slots} if slots else {}
     lines = [f" {kind} params: {_size(variables)}" for kind, variables in totals.items()]
     return "\n".join([f'Model: "{model.name}"', *table, *lines])
-
-
-def _sources(graph: LayerGraph) -> dict[Any, list[str]]:
-    """For each layer but the inputs, the layers that feed it, directly or through ops."""
-    behind: list[list[str]] = [[layer.name] for layer in graph.input_layers]
-    sources: dict[Any, list[str]] = {}
-    for step in graph.steps:
-        names = [name for number in step.reads for name in behind[number]]
-        if isinstance(step.primitive, LayerCall):
-            sources.setdefault(step.primitive.layer, []).extend(names)
-            names = [step.primitive.layer.name]
-        behind.append(
-            names if isinstance(step.primitive, LayerOutput) else list(dict.fromkeys(names))
-        )
-    return sources
 
 
 def _in_range(layers: list[Any], patterns: Sequence[str] | None) -> list[Any]:
@@ -78,7 +61,7 @@ def _rows(layers: list[Any], sources: Any, expand: bool, indent: str) -> Iterato
             "-" if not weights else "Y" if layer.trainable else "N",
         ]
         if expand and hasattr(layer, "get_layer"):
-            inner = _sources(layer._layer_graph) if layer._layer_graph else {}
+            inner = layer._layer_graph.sources() if layer._layer_graph else {}
             yield from _rows(layer.layers, inner, expand, indent + "  ")
 
 

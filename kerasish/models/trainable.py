@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from kerasish import keras2, ops, training
 from kerasish.core import GradientTape, Tensor
-from kerasish.core.context import context
+from kerasish.core.context import context, outside_graph_mode
 from kerasish.core.errors import notify
 from kerasish.training.packing import unpack_x_y_sample_weight
 
@@ -61,6 +61,7 @@ class Trainable(keras2.ModelSpellings):
     _compiled_objective: Objective | None = None
     _step_functions: Steps | None = None
 
+    @outside_graph_mode
     def compile(
         self,
         optimizer: Any = "rmsprop",
@@ -209,6 +210,7 @@ class Trainable(keras2.ModelSpellings):
         """The outputs for one batch."""
         return self(unpack_x_y_sample_weight(data)[0], training=False)
 
+    @outside_graph_mode
     def fit(
         self,
         x: Any = None,
@@ -258,6 +260,7 @@ class Trainable(keras2.ModelSpellings):
             self, source, validation, span, validation_freq, shuffle, callbacks, verbose
         )
 
+    @outside_graph_mode
     def evaluate(
         self,
         x: Any = None,
@@ -275,6 +278,7 @@ class Trainable(keras2.ModelSpellings):
         source.limit(steps, "steps")
         return training.evaluate(self, source, callbacks, verbose, return_dict)
 
+    @outside_graph_mode
     def predict(
         self,
         x: Any,
@@ -288,6 +292,7 @@ class Trainable(keras2.ModelSpellings):
         source.limit(steps, "steps")
         return training.predict(self, source, callbacks, verbose)
 
+    @outside_graph_mode
     def train_on_batch(
         self,
         x: Any,
@@ -301,6 +306,7 @@ class Trainable(keras2.ModelSpellings):
         parts = x, y, sample_weight
         return training.measure_batch(self, "train", parts, class_weight, return_dict)
 
+    @outside_graph_mode
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
@@ -316,6 +322,7 @@ class Trainable(keras2.ModelSpellings):
         _objective_for(self, "profile")
         return training.profile(self, (x, y, sample_weight), by)
 
+    @outside_graph_mode
     def predict_on_batch(self, x: Any) -> Any:
         """The outputs for this batch, as NumPy arrays."""
         return training.predict_batch(self, x)

@@ -154,6 +154,8 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
+        if context.trace and context.trace.is_graph_mode:
+            return context.trace.note(decorated, None, args, kwargs)
         leaves = [
             convert(leaf) if isinstance(leaf, (Operand, np.ndarray, Symbolic)) else leaf
             for leaf in tree.flatten(args)

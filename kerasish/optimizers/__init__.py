@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasish import serialization
 from kerasish.optimizers import legacy, schedules
+from kerasish.optimizers.adagrad import Adadelta, Adagrad
 from kerasish.optimizers.adam import Adam, AdamW
 from kerasish.optimizers.optimizer import Optimizer
 from kerasish.optimizers.rmsprop import RMSprop

@@ -9,6 +9,8 @@ AlreadyExistsError = FileExistsError
 PermissionDeniedError = PermissionError
 ResourceExhaustedError = MemoryError
 UnimplementedError = NotImplementedError
+# The end of a dataset's iterator.
+OutOfRangeError = EOFError
 
 
 class UnknownError(RuntimeError):
@@ -22,10 +24,6 @@ class UnknownError(RuntimeError):
         return self.message
 
 
-class OutOfRangeError(UnknownError):
-    """An iterator has no more elements."""
-
-
 class FailedPreconditionError(UnknownError):
     """Something had to be done first, such as initializing a variable."""
 
@@ -36,4 +34,4 @@ class DataLossError(UnknownError):
 
 InternalError = UnknownError
 # For `except` clauses.
-OpError = (ValueError, OSError, MemoryError, NotImplementedError, UnknownError)
+OpError = (ValueError, OSError, MemoryError, NotImplementedError, EOFError, UnknownError)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NoReturn
 
+from kerasish.core.context import context
+
 Op = Callable[..., Any]
 
 
@@ -14,6 +16,8 @@ def op(function: Op) -> Op:
 
     @wraps(function)
     def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if (trace := context.trace) and trace.is_graph_mode:
+            return trace.note(function, name, args, kwargs)
         return function(*args, **kwargs)
 
     return named
@@ -25,6 +29,8 @@ def spell(function: Op, required: str = "x", **defaults: Any) -> Op:
     count = len(names)
 
     def spelled(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if (trace := context.trace) and trace.is_graph_mode:
+            return trace.note(spelled, name, args, kwargs)
         if len(args) == count and not kwargs:
             return function(*args)
         rest = [kwargs.pop(key, defaults.get(key, _MISSING)) for key in names[len(args) :]]

@@ -31,6 +31,8 @@ CASES = [
     ("Adam", {"learning_rate": "schedule", "global_clipnorm": 2.0} | EMA),
     ("Adam", {"gradient_accumulation_steps": 3, "weight_decay": 0.1, "clipnorm": 0.5}),
     ("AdamW", {"weight_decay": 0.5}),
+    ("Adagrad", {"initial_accumulator_value": 0.3}),
+    ("Adadelta", {"rho": 0.8, "epsilon": 1e-3}),
 ]
 
 

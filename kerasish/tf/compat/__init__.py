@@ -1,0 +1,23 @@
+"""`tf.compat`: TensorFlow 1 as `v1`, and `tf` itself as `v2`."""
+
+import importlib
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("v1", "v2"):
+        raise AttributeError(f"`tf.compat` has no {name!r}.")
+    return importlib.import_module("kerasish.tf.compat.v1" if name == "v1" else "kerasish.tf")
+
+
+def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:
+    """Text as bytes."""
+    return bytes_or_text.encode(encoding) if isinstance(bytes_or_text, str) else bytes_or_text
+
+
+def as_text(bytes_or_text: Any, encoding: str = "utf-8") -> str:
+    """Bytes as text."""
+    return bytes_or_text.decode(encoding) if isinstance(bytes_or_text, bytes) else bytes_or_text
+
+
+as_str = as_text

@@ -1,0 +1,64 @@
+"""`tf.layers`: Keras's layers as functions, whose weights come from `get_variable`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import kerasish
+from kerasish import initializers, ops
+from kerasish.core import convert
+from kerasish.core.context import recording_into
+from kerasish.core.tensor import Operand
+from kerasish.tf.compat.v1 import variables
+from kerasish.tf.compat.v1.graphs import recording_graph
+from kerasish.tf.compat.v1.recording import recorded
+
+
+def _as_function(kind: str, scope: str) -> Callable[..., Any]:
+    def apply(
+        inputs: Any,
+        *args: Any,
+        training: Any = False,
+        name: str | None = None,
+        reuse: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        graph, x = recording_graph(f"layers.{scope}"), convert(inputs)
+
+        def add_weight(shape: Any, initializer: Any, name: str, **options: Any) -> Any:
+            with recording_into(graph.recorder):
+                return variables.get_variable(
+                    name,
+                    shape,
+                    layer.dtype,
+                    initializers.get(initializer),
+                    options.get("regularizer"),
+                    options.get("trainable", True) and layer.trainable,
+                    constraint=options.get("constraint"),
+                )
+
+        def call(x: Any, training: Any) -> Any:
+            if not isinstance(training, Operand):
+                return layer(x, training=training)
+            return ops.cond(training, lambda: layer(x, training=True), lambda: layer(x))
+
+        if kind == "Dropout" and not args:
+            kwargs.setdefault("rate", 0.5)
+        layer = getattr(kerasish.layers, kind)(*args, dtype=x.dtype, **kwargs)
+        layer.add_weight = add_weight
+        with variables.variable_scope(name, scope, reuse=reuse):
+            layer.build(x.shape)
+            return recorded(call, kind)(x, training)
+
+    apply.__doc__ = f"Applies a new `{kind}`, which takes the arguments after `inputs`."
+    return apply
+
+
+dense, dropout = _as_function("Dense", "dense"), _as_function("Dropout", "dropout")
+conv1d, conv2d = _as_function("Conv1D", "conv1d"), _as_function("Conv2D", "conv2d")
+conv2d_transpose = _as_function("Conv2DTranspose", "conv2d_transpose")
+max_pooling1d = _as_function("MaxPooling1D", "max_pooling1d")
+max_pooling2d = _as_function("MaxPooling2D", "max_pooling2d")
+average_pooling2d = _as_function("AveragePooling2D", "average_pooling2d")
+flatten = _as_function("Flatten", "flatten")
+# Its moving statistics are updated whenever it runs in training, so `UPDATE_OPS` needs none.
+batch_normalization = _as_function("BatchNormalization", "batch_normalization")
