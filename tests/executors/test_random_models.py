@@ -75,7 +75,7 @@ def random_step(seed):
         for _ in range(pick([1, 2])):
             x = sequence_layer(pick)(x)
         x = layers.GlobalAveragePooling1D()(x)
-    model = keras.Model(inputs, layers.Dense(3)(layers.Flatten()(x)))
+    model = keras.Model(inputs, layers.Dense(pick([1, 3]))(layers.Flatten()(x)))
 
     def step(x):
         with GradientTape() as tape:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kerasish import core
 from kerasish.core.dtypes import UINT32
+from kerasish.core.graph import Node
 from kerasish.core.primitive import Composite
 from kerasish.core.primitives.views import Iota, Reshape
 from kerasish.core.shapes import Dims, Spec, is_static
@@ -50,7 +51,8 @@ class RandomBits(Composite):
         return out.reshape(self.dims)
 
     def expand(self, key: Tensor) -> Tensor:
-        places = Reshape(self.dims)(Iota(math.prod(self.dims))())
+        # As a node, since calling it would make a constant as large as the result.
+        places = Reshape(self.dims)(Tensor.of(Node(Iota(math.prod(self.dims)))))
         return _bits(core.arithmetic.cast(places, UINT32), *_round_keys(key[0], key[1]))
 
     def must_record(self) -> bool:

@@ -161,7 +161,7 @@ class Body:
         self.accesses: list[tuple[Buffer, Position]] = []
         # The contraction's result, which its emitter supplies, and what an assert tests.
         self.product = Instruction()
-        self.product.axes = frozenset(self.axes)
+        self.product.axes = frozenset[Any]([*self.axes, self.product])
         self.assertion: Instruction | None = None
         # Axes along which two elements may write to one place, and so must take turns.
         self.colliding: frozenset[Axis] = frozenset()
@@ -178,9 +178,8 @@ class Body:
         return reshaped(tuple(self._position), self.group.dims, dims)
 
     def _locate(self, node: Node, position: Position) -> tuple[Buffer, Index]:
-        """Where an element of `node`, or of a view of a buffer, lies."""
-        base, position = through_views(node, position)
-        buffer = self.buffers[base]
+        """Where an element of the buffer of `node` lies. A much-used view has one of its own."""
+        buffer = self.buffers[node]
         self.accesses.append((buffer, position))
         offset = buffer.layout.offset(position)
         if self._number in offset.terms:
@@ -197,7 +196,7 @@ class Body:
         places = dict(zip(contract.out, self._own_position(node.spec.dims), strict=True))
         places |= zip(contract.summed, map(Index.of, self.summed), strict=True)
         operands = [
-            self._locate(x, tuple(places[letter] for letter in letters))
+            self._locate(*through_views(x, tuple(places[letter] for letter in letters)))
             for x, letters in zip(node.inputs, (contract.lhs, contract.rhs), strict=True)
         ]
         self.left, self.right = operands[1 - found[1]], operands[found[1]]
@@ -273,7 +272,8 @@ class Body:
             return self._add(_Count(position[0]))
         if isinstance(primitive, Gather):
             source, *indices = node.inputs
-            self.gathers.append(self._load(source, self._indexed(source, indices, position)))
+            where = self._indexed(source, indices, position)
+            self.gathers.append(self._load(*through_views(source, where)))
             return self.gathers[-1]
         operands = [self._value(x, broadcast_from(position, x.spec.dims)) for x in node.inputs]
         return self._add(_Operate(primitive, operands))

@@ -43,8 +43,10 @@ class _Contraction:
         runs = merge_axes(body.axes, body.indices + offsets)
         *self.sums, self.depth = merge_axes([a for a in body.summed if a.size > 1], offsets)
         self.runs = [*runs, *self.sums, self.depth]
-        (self.columns,) = [run for run in runs if body.columns <= {run.axis, *run.absorbed}]
-        runs.remove(self.columns)
+        # A slice may have a single column, which needs no loop.
+        having = [run for run in runs if body.columns & {run.axis, *run.absorbed}]
+        self.columns = having[0] if having else Run(Axis(1), 1)
+        runs = [run for run in runs if run is not self.columns]
         # Of the axes that only the left operand has, the innermost that fills a tile.
         free = [run for run in reversed(runs) if run.axis not in self.right[1].axes]
         self.rows = max(free, key=lambda r: min(r.extent, 8), default=Run(Axis(1), 1))

@@ -107,9 +107,10 @@ def _slice_along(body: Body, number: int, batch: Batch) -> _Slicing | None:
         weights, offset = body.right
         rows = math.prod(a.size for a in body.axes if a not in offset.axes) // slices
         is_shared = found[weights] is None
-        if axis in body.columns or (
-            is_shared and rows * _WEIGHT_BYTES_PER_ROW < weights.layout.bytes
-        ):
+        # Cutting the columns leaves lanes idle, which only a product with one output can afford.
+        if axis in body.columns and len(body.axes) > 1:
+            return None
+        if is_shared and rows * _WEIGHT_BYTES_PER_ROW < weights.layout.bytes:
             return None
     return _Slicing(Cut(number, slices), found)
 
