@@ -68,6 +68,8 @@ class Dataset(Pipeline):
     )
     ignore_errors = _unsupported("ignore_errors", "`filter` the bad elements out before the `map`.")
     rejection_resample = _unsupported("rejection_resample", "Use `sample_from_datasets`.")
+    choose_from_datasets = _unsupported("choose_from_datasets", "Use `from_generator`.")
+    group_by_window = _unsupported("group_by_window", "Use `bucket_by_sequence_length`.")
 
     # The compiled function of a `map` whose order of calls does not matter.
     _moved: Mapper | None = None

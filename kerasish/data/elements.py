@@ -43,6 +43,7 @@ class Form:
 
 
 _PARTS = {np.ndarray, Tensor, Form}
+_NUMPY_VALUES = {np.ndarray, np.float64, np.int64}
 
 
 def each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
@@ -99,7 +100,9 @@ def as_tensors(value: Any) -> Any:
         return _dict_like(value, [(key, as_tensors(item)) for key, item in value.items()])
     if isinstance(value, tuple):
         return _tuple_like(value, [as_tensors(item) for item in value])
-    return convert(value)
+    # A list of NumPy's values keeps their dtype.
+    is_numpy = type(value) is list and {*map(type, value)} <= _NUMPY_VALUES and value
+    return convert(np.array(value) if is_numpy else value)
 
 
 def as_arrays(value: Any) -> Any:

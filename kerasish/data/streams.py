@@ -67,7 +67,7 @@ def _padded(form: Form, fill: Any, *arrays: np.ndarray) -> np.ndarray:
                 fill = b"" if form.dtype.kind == "s" else 0
             out = np.full((len(arrays), *dims), convert(fill, form.dtype).concrete())
             for row, array in enumerate(arrays):
-                out[(row, *map(slice, array.shape), ...)] = array
+                out[row : row + 1, *[slice(size) for size in array.shape]] = array
             return out
     raise ValueError(
         f"Cannot pad elements of shapes {shapes[0]} to {shapes[-1]} to the shape {wanted}. Raise "
@@ -105,7 +105,8 @@ def windows(
 
 def zipped(structure: Any, streams: Iterable[Blocks]) -> Blocks:
     """One element of each stream at a time, in the `structure` that their datasets have."""
-    readers, sources, tables = [*map(Reader, streams)], [], None
+    readers, tables = [*map(Reader, streams)], None
+    sources: list[Any] = []
     while all(reader.peek() for reader in readers):
         blocks: list[Any] = [reader.peek() for reader in readers]
         count = min(map(len, blocks))

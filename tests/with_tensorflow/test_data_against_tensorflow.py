@@ -30,7 +30,7 @@ def test_files(tmp_path):
     for read in (
         lambda data: data.TextLineDataset(str(path)),
         lambda data: data.experimental.CsvDataset(
-            str(path), [7, 0.0], header=True, select_cols=[0, 2]
+            str(path), [[7], 0.0], header=True, select_cols=[0, 2]
         ),
         lambda data: data.experimental.make_csv_dataset(
             str(path), 2, label_name="a", num_epochs=2, shuffle=False
