@@ -82,3 +82,10 @@ def test_kernels_compile_for_other_platforms(target):
     routines = routines_of(training_plan((9, 3), *stack, target=target))
     for routine in {*routines, driver.walk(target), threads._worker(target)}:
         assert linker.compile_source(routine.source, target)
+
+
+def test_channels_are_not_mistaken_for_a_batch_of_their_size():
+    layer = layers.Conv2D(32, 3, strides=2)
+    x = np.random.default_rng(0).normal(size=(128, 9, 9, 128)).astype("float32")
+    model = keras.Sequential([keras.Input(x.shape[1:]), layers.UpSampling2D(), layer])
+    np.testing.assert_array_equal(model.predict_on_batch(x), model(x))

@@ -108,7 +108,7 @@ def _slice_along(body: Body, number: int, batch: Batch) -> _Slicing | None:
         rows = math.prod(a.size for a in body.axes if a not in offset.axes) // slices
         is_shared = found[weights] is None
         # Cutting the columns leaves lanes idle, which only a product with one output can afford.
-        if axis in body.columns and len(body.axes) > 1:
+        if axis in body.columns and not offset.axes.issuperset(body.axes):
             return None
         if is_shared and rows * _WEIGHT_BYTES_PER_ROW < weights.layout.bytes:
             return None

@@ -6,6 +6,7 @@ depend on the shape alone, so the result is the same on any number of threads.
 
 import math
 from functools import partial
+from typing import Any
 
 from kerasish.core import Tensor, arithmetic
 from kerasish.core.dtypes import BOOL, INT32, DType
@@ -35,17 +36,19 @@ def lowers_sums(batch: Batch) -> Rules:
     return rules
 
 
-def _parts(sizes: list[int], batch: Batch, room: int) -> tuple[int, int]:
+def _parts(sizes: dict[Any, int], leading: set[Any], batch: Batch, room: int) -> tuple[Any, int]:
     """Which axis of a sum over these sizes to cut, and into how many parts; at most `room`.
 
     A sum over the batch and more, such as a convolution's gradient, is cut where the batch is.
+    The batch is one of the `leading` axes: first, or second after time.
     """
-    length = math.prod(sizes)
+    length = math.prod(sizes.values())
     needed = math.ceil(length / _LONGEST_SUM)
     slices = batch.at_most(min(room, length // _SHORTEST_PART))
-    if batch.size in sizes and len(sizes) > 1 and slices:
-        return sizes.index(batch.size), slices * min(math.ceil(needed / slices), room // slices)
-    return sizes.index(max(sizes)), min(needed, room)
+    for axis, size in sizes.items():
+        if size == batch.size and axis in leading and len(sizes) > 1 and slices:
+            return axis, slices * min(math.ceil(needed / slices), room // slices)
+    return max(sizes, key=sizes.__getitem__), min(needed, room)
 
 
 def computed_as(node: Node, dtype: DType) -> Node:
@@ -57,9 +60,9 @@ def computed_as(node: Node, dtype: DType) -> Node:
 def fold_in_parts(batch: Batch, node: Node) -> Node:
     """A reduction is a `Fold`, and then a reduction of its parts."""
     (x,), reduce = node.inputs, node.primitive
-    sizes = [size for axis in reduce.axes if (size := x.spec.dims[axis]) > 1]
-    _, parts = _parts(sizes, batch, math.prod(sizes))
-    if sizes == [batch.size] and batch.size > batch.slices and node.spec.size <= _SMALL_RESULT:
+    sizes = {axis: size for axis in reduce.axes if (size := x.spec.dims[axis]) > 1}
+    _, parts = _parts(sizes, {0, 1}, batch, math.prod(sizes.values()))
+    if sizes == {0: batch.size} and batch.size > batch.slices and node.spec.size <= _SMALL_RESULT:
         # Such as a loss, which would otherwise end the chain of sliced kernels.
         parts = math.ceil(parts / batch.slices) * batch.slices
     folded = Node(Fold(reduce.combine, reduce.axes, parts), [x])
@@ -107,13 +110,13 @@ def simplify_contraction(batch: Batch, node: Node) -> Node | None:
         products = _aligned(x, contract.lhs, letters) * _aligned(y, contract.rhs, letters)
         return arithmetic.reduce(ADD, products, [letters.index(n) for n in contract.summed]).node
     sizes = contract.sizes(x.spec, y.spec)
-    summed = [letter for letter in contract.summed if sizes[letter] > 1]
-    lengths = [sizes[letter] for letter in summed]
-    if math.prod(lengths) >= _LONGEST_SUM // 4 and _PART not in contract.out:
+    summed = {letter: sizes[letter] for letter in contract.summed if sizes[letter] > 1}
+    if math.prod(summed.values()) >= _LONGEST_SUM // 4 and _PART not in contract.out:
         # The parts' results may not take much more memory than the operands.
-        place, parts = _parts(lengths, batch, 2 * (x.spec.size + y.spec.size) // node.spec.size)
-        if (parts := min(parts, lengths[place])) > 1:
-            return _contract_in_parts(node, summed[place], lengths[place], parts)
+        room = 2 * (x.spec.size + y.spec.size) // node.spec.size
+        letter, parts = _parts(summed, set(contract.lhs[:2]) & set(contract.rhs[:2]), batch, room)
+        if (parts := min(parts, summed[letter])) > 1:
+            return _contract_in_parts(node, letter, summed[letter], parts)
     operands = [x if has_strides(x) else Node(Copy(), [x]) for x in node.inputs]
     return Node(contract, operands) if operands != [x, y] else None
 
