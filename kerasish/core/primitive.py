@@ -16,6 +16,9 @@ from kerasish.core.tensor import Tensor
 
 Gradients = Sequence[Tensor | None]
 
+# From this many elements in its first operand, a slow NumPy rule costs more than finding a kernel.
+_LARGE = 1 << 17
+
 
 @cache
 def accelerator() -> Callable[[Primitive, list[np.ndarray]], list[np.ndarray]]:
@@ -44,6 +47,7 @@ class Primitive:
     acts = False
     # Heavy primitives run as native kernels in eager code too; see `accelerator`.
     is_heavy = False
+    is_heavy_when_large = False
 
     infer: Callable[..., Spec]
     """The result's spec from the operands'. Raises ValueError if they do not fit together."""
@@ -82,7 +86,7 @@ class Primitive:
                 arrays.append(array)
         if len(arrays) < len(operands) or self.must_record():
             out = Tensor.of(core.tracing.record(self, operands))
-        elif self.is_heavy:
+        elif self.is_heavy or (self.is_heavy_when_large and arrays[0].size >= _LARGE):
             out = Tensor(accelerator()(self, arrays)[0])
         else:
             try:

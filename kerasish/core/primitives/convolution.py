@@ -68,6 +68,8 @@ class Overlap(_Sliding):
 
     space: Dims
 
+    is_heavy_when_large = True
+
     def infer(self, windows: Spec) -> Spec:
         return Spec((windows.dims[0], *self.space, windows.dims[-1]), windows.dtype)
 

@@ -1,15 +1,16 @@
 """Primitives that compute each element from the matching elements of broadcast operands."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from kerasish import core
+from kerasish.core.context import context
 from kerasish.core.dtypes import BOOL, DType, limits
-from kerasish.core.primitive import Primitive
+from kerasish.core.primitive import Gradients, Primitive, as_array
 from kerasish.core.shapes import Spec, broadcast_dims
 from kerasish.core.tensor import Tensor
 
@@ -44,12 +45,39 @@ class Elementwise(Primitive):
             dims = broadcast_dims(*[x.dims for x in operands])
         return Spec(dims, self.result or operands[-1].dtype)
 
-    def gradient(self, position: int, grad: Tensor, out: Tensor, *operands: Tensor) -> Any:
-        if not self.partials:
-            return None
-        wide: Any = self.partials[position](grad, out, *operands)
-        dims = operands[position].dims
-        return wide if wide.dims == dims else core.arithmetic.sum_to(wide, dims)
+    def __call__(self, *operands: Tensor) -> Tensor:
+        # Most eager ops are these two cases, which skip the questions that other primitives need.
+        try:
+            match operands:
+                case (x, y) if x.node is y.node is None:
+                    result = context.quietly(self.compute, x.array, y.array)
+                case (x,) if x.node is None and not self.is_heavy:
+                    result = context.quietly(self.compute, x.array)
+                case _:
+                    result = None
+        except ValueError:
+            result = None  # The general way has the better message.
+        if result is None:
+            return super().__call__(*operands)
+        out = Tensor(result if type(result) is np.ndarray else as_array(result))
+        for tape in context.tapes:
+            tape.record(self, operands, (out,))
+        return out
+
+    def backward(
+        self, needed: Sequence[bool], grads: Gradients, outs: Sequence[Tensor], *operands: Tensor
+    ) -> Gradients:
+        results: list[Tensor | None] = [None] * len(operands)
+        for position, partial in enumerate(self.partials):
+            if position and self is MULTIPLY and operands[0] is operands[1]:
+                results[1] = results[0]
+            elif needed[position]:
+                wide: Any = partial(grads[0], outs[0], *operands)
+                dims = operands[position].dims
+                results[position] = (
+                    wide if wide.dims == dims else core.arithmetic.sum_to(wide, dims)
+                )
+        return results
 
     def specialized(self, sizes: Any) -> Self:
         return self
@@ -128,9 +156,13 @@ RELU = Elementwise(
 )
 
 ADD = Elementwise("add", ANY_OR_TEXT, np.add, lambda g, *_: g, lambda g, *_: g)
-SUBTRACT = Elementwise("subtract", NUMBERS, np.subtract, lambda g, *_: g, lambda g, *_: -g)
-MULTIPLY = Elementwise(
-    "multiply", ANY, np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x
+SUBTRACT = Elementwise("subtract", NUMBERS, np.subtract, lambda g, *_: g, lambda g, *_: NEGATIVE(g))
+MULTIPLY: Elementwise = Elementwise(
+    "multiply",
+    ANY,
+    np.multiply,
+    lambda g, out, x, y: MULTIPLY(g, y),
+    lambda g, out, x, y: MULTIPLY(g, x),
 )
 DIVIDE = Elementwise(
     "divide", FLOATS, np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g / y) * out
@@ -182,6 +214,7 @@ WHERE = Elementwise(
     lambda g, out, condition, x, y: _where(condition, g, 0),
     lambda g, out, condition, x, y: _where(condition, 0, g),
 )
+WHERE.is_heavy_when_large = True
 
 
 class _Sigmoid(Elementwise):

@@ -41,6 +41,8 @@ class Scatter(Primitive):
 
     add: bool
 
+    is_heavy_when_large = True
+
     def infer(self, x: Spec, updates: Spec, *indices: Spec) -> Spec:
         expected = Gather().infer(x, *indices).dims
         if len(expected) != len(updates.dims) or not all(map(can_match, expected, updates.dims)):

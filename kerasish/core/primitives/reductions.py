@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import core
+from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY, INT32, DType, limits
 from kerasish.core.primitive import Composite, Primitive
 from kerasish.core.primitives.elementwise import (
@@ -15,14 +16,14 @@ from kerasish.core.primitives.elementwise import (
     MAXIMUM,
     MINIMUM,
     MULTIPLY,
+    SUBTRACT,
     Elementwise,
 )
-from kerasish.core.primitives.views import Iota, Reshape
+from kerasish.core.primitives.views import Broadcast, Iota, Reshape
 from kerasish.core.shapes import Dims, Spec
 from kerasish.core.tensor import Tensor
 
 
-@cache
 def neutral(combine: Elementwise, dtype: DType) -> Any:
     """The value that `combine` ignores, and so the result of reducing no elements."""
     if combine is ADD or combine is MULTIPLY:
@@ -39,6 +40,15 @@ def _accumulator(x: np.ndarray) -> np.dtype:
     return np.dtype(np.float32) if x.itemsize == 2 and x.dtype.kind not in "iu" else x.dtype
 
 
+@cache
+def _folding(combine: Elementwise, dtype: np.dtype, is_long: bool) -> tuple[np.dtype, Any]:
+    """The dtype in which NumPy is to fold, and the value that it starts from."""
+    wide = _accumulator(np.empty(0, dtype))
+    if combine is ADD and wide == np.float32 and is_long:
+        wide = np.dtype(np.float64)  # NumPy sums outer axes one by one, which drifts.
+    return wide, wide.type(neutral(combine, FROM_NUMPY[dtype]))
+
+
 @dataclass(frozen=True)
 class Reduce(Primitive):
     """Folds `axes` with ADD, MULTIPLY, MAXIMUM or MINIMUM. They remain, with size 1."""
@@ -46,25 +56,24 @@ class Reduce(Primitive):
     combine: Elementwise
     axes: tuple[int, ...]
 
+    is_heavy_when_large = True
+
     def infer(self, x: Spec) -> Spec:
         return Spec(_kept(x.dims, self.axes), x.dtype)
 
     def compute(self, x: np.ndarray) -> np.ndarray:
+        wide, start = _folding(self.combine, x.dtype, x.size > 4096)
         ufunc: Any = self.combine.compute
-        wide = _accumulator(x)
-        if self.combine is ADD and wide == np.float32 and x.size > 4096:
-            wide = np.dtype(np.float64)  # NumPy sums outer axes one by one, which drifts.
-        start = neutral(self.combine, FROM_NUMPY[x.dtype])
-        return ufunc.reduce(x, self.axes, wide, None, True, start).astype(x.dtype, copy=False)
+        out = ufunc.reduce(x, self.axes, wide, None, True, start)
+        return out if wide is x.dtype else out.astype(x.dtype, copy=False)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        total = Reduce(ADD, self.axes)
         if self.combine is ADD:
-            return core.arithmetic.broadcast_to(grad, x.dims)
+            return grad if grad.dims == x.dims else Broadcast(x.dims)(grad)
         if self.combine is MULTIPLY:
             return grad * self._product_of_others(x)
         winners = core.arithmetic.cast(x == out, x.dtype)
-        return winners * (grad / total(winners))
+        return winners * (grad / Reduce(ADD, self.axes)(winners))
 
     def _product_of_others(self, x: Tensor) -> Tensor:
         """Dividing the product by `x` would fail at zeros, so they are set apart."""
@@ -139,6 +148,8 @@ class Softmax(Composite):
 
     axes: tuple[int, ...]
 
+    is_heavy_when_large = True
+
     def __call__(self, *operands: Tensor) -> Tensor:
         out = super().__call__(*operands)
         if len(self.axes) == 1:
@@ -150,13 +161,19 @@ class Softmax(Composite):
 
     def compute(self, x: np.ndarray) -> np.ndarray:
         wide = _accumulator(x)
-        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, None, True, -np.inf))
-        powers /= np.add.reduce(powers, self.axes, wide, None, True)
+        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, keepdims=True, initial=-np.inf))
+        powers /= np.add.reduce(powers, self.axes, wide, keepdims=True)
         return powers.astype(x.dtype, copy=False)
+
+    def _slopes(self, grad: Any, out: Any) -> np.ndarray:
+        return np.asarray(out * (grad - np.add.reduce(grad * out, self.axes, keepdims=True)))
 
     def expand(self, x: Tensor) -> Tensor:
         powers = EXP(x - Reduce(MAXIMUM, self.axes)(x))
         return powers / Reduce(ADD, self.axes)(powers)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        return out * (grad - Reduce(ADD, self.axes)(grad * out))
+        if grad.node is out.node is None and out.dtype.bits > 16 and not context.tapes:
+            # Nothing records this, so it can be one step.
+            return Tensor(context.quietly(self._slopes, grad.array, out.array))
+        return MULTIPLY(out, SUBTRACT(grad, Reduce(ADD, self.axes)(MULTIPLY(grad, out))))
