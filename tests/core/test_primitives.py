@@ -141,9 +141,9 @@ def test_elementwise_rules_keep_the_dtype_that_they_promise(dtype):
         (RandomBits((3, 20_000)), np.uint32([2**32 - 1, 5])),
     ],
 )
-def test_a_composite_equals_its_definition(primitive, operand):
-    x = convert(operand)
-    assert_allclose(primitive.expand(x).numpy(), primitive(x).numpy(), 1e-12, strict=True)
+def test_a_composite_equals_its_definition(primitive, operand, executor):
+    (expanded,) = run_compiled(primitive.expand, operand)
+    assert_allclose(expanded, primitive(convert(operand)).numpy(), 1e-12, strict=True)
 
 
 def test_floats_saturate_as_integers(executor):
