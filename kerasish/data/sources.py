@@ -42,7 +42,8 @@ def _counting(start: Any, step: Any, length: float, dtype: Any) -> "data.Dataset
     dtype = as_dtype(dtype)
 
     def blocks() -> Iterator[Block]:
-        done, size = 0, 256
+        # A shuffle is quickest within one block, but an endless count may be read only briefly.
+        done, size = 0, 256 if length == math.inf else MOST_ELEMENTS
         while size := int(min(2 * size, MOST_ELEMENTS, length - done)):
             numbers = start + step * np.arange(done, done + size)
             yield Block.of(numbers.astype(dtype.numpy), size)

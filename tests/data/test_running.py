@@ -126,7 +126,7 @@ def test_threads_pass_errors_on_in_order():
 
 
 def test_a_long_stream_takes_little_memory():
-    dataset = Dataset.range(10**12).map(lambda x: tf.fill([64], x)).shuffle(100).batch(500)
+    dataset = Dataset.range(10**12).map(lambda x: tf.fill([8192], x)).shuffle(10).batch(4)
     next(iter(dataset))
     tracemalloc.start()
     try:
