@@ -209,7 +209,7 @@ def _function(inputs: Any, outputs: Any) -> Callable[[Any], Any]:
 @_listed
 def _gradients(loss: Any, variables: Any) -> list[Any]:
     """The symbolic gradients of a Functional model's tensor `loss`, for tensors or weights."""
-    if not isinstance(loss, kerasish.KerasTensor):
+    if not kerasish.backend.is_keras_tensor(loss):
         raise RuntimeError(
             "`gradients` needs a loss that is made from an `Input`. For tensors with values use "
             "a GradientTape, and in a session's graph `tf.compat.v1.gradients`."

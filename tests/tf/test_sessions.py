@@ -77,6 +77,7 @@ def test_sizes_that_only_a_run_knows(session, executor):
     assert [total.eval({anything: value}) for value in (4, [1, 2], TABLE)] == [8, 6, 6]
     assert tf.matmul(anything, tf.ones((3, 1))).eval({anything: TABLE}).tolist() == [[-3], [6]]
     assert tf.reduce_mean(tf.boolean_mask(x, x > 0)).eval({x: TABLE}) == 2
+    assert tf.py_func(np.unique, [x], tf.float32).eval({x: abs(TABLE)}).tolist() == [0, 1, 2, 3]
     assert tf.ones((count, 2)).eval({count: 3}).shape == (3, 2)
     assert tf2.reduce_sum(anything).eval({anything: TABLE}) == 3
     with pytest.raises(ValueError, match="unknown rank"):
@@ -125,7 +126,8 @@ def test_names_and_scopes():
         outs = [tf.maximum(threshold, x, name="max"), tf.reduce_mean(x - 1), tf.reduce_mean(x)]
     assert [out.op.name for out in outs] == ["relu_1/max", "relu_1/Mean", "relu_1/Mean_1"]
     assert [v.name for v in tf.global_variables()] == ["relu/threshold:0", "relu_1/b:0"]
-    assert tf.trainable_variables("relu/")[0] is threshold
+    assert tf.trainable_variables("relu/") == [threshold] and threshold not in outs
+    assert tf.add(1, 2, "three").name == "three:0"
     assert str(x) == 'Tensor("X:0", shape=(None, 3), dtype=float32)'
 
 

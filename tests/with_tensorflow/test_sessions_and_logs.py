@@ -43,8 +43,8 @@ def names(tf):
             with tf.variable_scope("block", reuse=tf.AUTO_REUSE), tf.name_scope("inner") as scope:
                 w, b = tf.get_variable("w", (3, 1)), tf.Variable(0.0)
                 y = tf.add(tf.matmul(x, w), b)
-                made += [w, b, y, y - 1, 2 * y, y / 2, y[0], -y, tf.nn.relu(y), tf.reduce_sum(y)]
-                made += [tf.constant(1), tf.argmax(y), tf.identity(y, name=scope), y > 0]
+                made += [tf.constant(1), w, b, y, y - 1, 2 * y, y / 2, y[0], -y, tf.nn.relu(y)]
+                made += [tf.reduce_sum(y), tf.argmax(y), tf.identity(y, name=scope), y > 0]
         return [tensor.name for tensor in made]
 
 

@@ -42,6 +42,11 @@ def is_seed(variable: Variable) -> bool:
     return variable.name == "seed_generator_state"
 
 
+def moment() -> int:
+    """A number that sorts after every node so far, and before every later one."""
+    return Node(Argument(Spec((), BOOL))).order
+
+
 class Operation:
     """One step of a graph. A placeholder has no `step`."""
 
@@ -63,7 +68,7 @@ class Operation:
         self.graph, self.type, self.step = graph, kind, step
         self.inputs, self.outputs = list(inputs), list(outputs)
         self.control_inputs: list[Operation] = []
-        self.order = Node(Argument(Spec((), BOOL))).order if order is None else order
+        self.order = moment() if order is None else order
         for index, tensor in enumerate(outputs):
             graph.producers[tensor.node] = self, index
 
@@ -216,6 +221,8 @@ class Graph:
         self._operations[operation.name] = operation
         for index, tensor in enumerate(outputs):
             vars(tensor).update(name=f"{operation.name}:{index}", op=operation, graph=self)
+            if tensor.node in self.vague:  # There is only a guess to check a shape against.
+                vars(tensor)["set_shape"] = lambda shape: None
         return operation
 
     def constant(self, value: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Notes the calls of `tf` functions and operators in the graph, and gives tensors their names."""
 
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, NamedTuple
@@ -9,14 +10,15 @@ import numpy as np
 from kerasish import tree
 from kerasish.core import Spec, Symbolic, Tensor, Variable
 from kerasish.core.context import context, recording_into
-from kerasish.core.errors import NotConcrete
+from kerasish.core.errors import PACKAGE_FOLDER, NotConcrete
 from kerasish.core.primitives.views import Reshape
 from kerasish.core.shapes import substitute
 from kerasish.core.tensor import Operand
 from kerasish.core.tracing import node_of, placeholder
 from kerasish.layers import rehearsal
+from kerasish.layers.call_stack import thread
 from kerasish.layers.keras_tensor import is_keras_tensor
-from kerasish.tf.compat.v1.graphs import Graph, Recorder, default_session
+from kerasish.tf.compat.v1.graphs import Graph, Recorder, default_session, moment
 
 Function = Callable[..., Any]
 # Larger results are not worth holding: only sizes, axes and the like must be known early.
@@ -54,7 +56,7 @@ def record(graph: Graph, function: Function, kind: str, name: Any, arguments: An
         args, kwargs = tree.pack_sequence_as(arguments, filled)
         return function(*args, **kwargs)
 
-    effects, start = len(graph.recorder.effects), placeholder(Spec((), "bool")).node.order
+    effects, start = len(graph.recorder.effects), moment()
     graph.recorder.is_graph_mode = False
     try:
         result = _first_result(graph, call, inputs)
@@ -185,6 +187,19 @@ def _operator(method: Function, kind: str) -> Function:
     return apply
 
 
+def _by_identity(plain: Function, verdict: bool) -> Function:
+    """`==` or `!=`. A TensorFlow 1 program compares tensors as objects, as in `v in variables`."""
+
+    def compare(self: Any, other: Any) -> Any:
+        if (trace := context.trace) and trace.is_graph_mode and isinstance(other, Operand):
+            is_ours = sys._getframe(1).f_code.co_filename.startswith(PACKAGE_FOLDER)
+            if not is_ours and not thread.stack.layers:
+                return (self is other) == verdict
+        return plain(self, other)
+
+    return compare
+
+
 def _evaluate(self: Any, feed_dict: Any = None, session: Any = None) -> Any:
     if isinstance(self, Variable) and hasattr(feed_dict, "run"):  # A variable's takes the session.
         feed_dict, session = None, feed_dict
@@ -211,6 +226,8 @@ def install() -> None:
     operators |= {"lt": "Less", "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual"}
     operators |= {"neg": "Neg", "abs": "Abs", "invert": "LogicalNot", "getitem": "strided_slice"}
     added = {f"__{n}__": _operator(vars(Operand)[f"__{n}__"], k) for n, k in operators.items()}
+    for name, verdict in ("__eq__", True), ("__ne__", False):
+        added[name] = _by_identity(vars(Operand)[name], verdict)
     for name, method in (added | {"eval": _evaluate}).items():
         setattr(Operand, name, method)
     shown = {

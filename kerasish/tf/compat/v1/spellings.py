@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+import kerasish
 from kerasish import initializers, ops, tf
 from kerasish.core import Tensor, convert
 from kerasish.core.conversion import promote
@@ -28,7 +29,6 @@ _MOVED = {
     "matrix_inverse": "linalg.inv",
     "matrix_solve": "linalg.solve",
     "multinomial": "random.categorical",
-    "py_func": "numpy_function",
     "read_file": "io.read_file",
     "truncated_normal": "random.truncated_normal",
     "where_v2": "where",
@@ -125,6 +125,11 @@ def _constant(value: Any, _: Any) -> Any:
     )
 
 
+def _py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: Any = None) -> Any:
+    """`func` on NumPy arrays at each run. It is also called once or twice now, on ones."""
+    return recorded(lambda xs: tf.numpy_function(func, xs, Tout), "PyFunc")(inp, name=name)
+
+
 def _initializer(make: Any, **defaults: Any) -> Any:
     # The variable's own dtype decides.
     return spell(lambda *args: make(*args[:-1]), "", **defaults, dtype=None)
@@ -135,6 +140,9 @@ _OTHERS: dict[str, Any] = {
     "constant_initializer": spell(_constant, "", value=0, dtype=None),
     "glorot_normal_initializer": _initializer(initializers.GlorotNormal, seed=None),
     "glorot_uniform_initializer": _initializer(initializers.GlorotUniform, seed=None),
+    "keras": kerasish,
+    "py_func": _py_func,
+    "VERSION": tf.__version__,
     "ones_initializer": initializers.Ones,
     "orthogonal_initializer": _initializer(initializers.Orthogonal, gain=1.0, seed=None),
     "random_normal_initializer": _initializer(
@@ -201,4 +209,17 @@ def find(path: str) -> Any:
         return found(*args, **{_OLD_ARGUMENTS.get(key, key): x for key, x in kwargs.items()})
 
     camel = name.removeprefix("reduce_").title().replace("_", "")
-    return recorded(renamed, name if name in _LOWER_CASE else _KINDS.get(name, camel))
+    noted = recorded(renamed, name if name in _LOWER_CASE else _KINDS.get(name, camel))
+    parameters = inspect.signature(found).parameters
+    if any(x.kind is x.VAR_POSITIONAL for x in parameters.values()):
+        return noted
+    last = [*parameters, "name"].index("name")
+
+    @wraps(found)
+    def named_by_position(*args: Any, **kwargs: Any) -> Any:
+        is_named = len(args) == last + 1 and isinstance(args[last], str)
+        return (
+            noted(*args[:last], name=args[last], **kwargs) if is_named else noted(*args, **kwargs)
+        )
+
+    return named_by_position

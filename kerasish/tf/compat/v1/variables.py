@@ -216,5 +216,5 @@ def _first_value(path: str, shape: Any, dtype: Any, initializer: Any, scope: Var
     make = initializers.get(make or ("glorot_uniform" if dtype.kind == "f" else "zeros"))
     if isinstance(make, initializers.Initializer) and getattr(make, "seed", 0) is None:
         make = copy.copy(make)
-        make.seed = random.global_generator  # So that it draws when the session initializes.
+        vars(make)["seed"] = random.global_generator  # It draws when a session initializes.
     return recorded(lambda: convert(make(tuple(sizes), dtype=dtype)), "value")()
