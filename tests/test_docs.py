@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
         "docs/sessions.md",
         "docs/tensorboard.md",
         "docs/data.md",
+        "docs/tensorflow.md",
         "docs/tensorflow-ops.md",
     ],
 )
@@ -27,7 +28,9 @@ def test_the_snippets_of_a_page_run(page, tmp_path):
     text = (ROOT / page).read_text(encoding="utf-8")
     snippets = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert snippets
-    command = [sys.executable, "-c", "\n".join(snippets)]
+    # A file, since converting an `if` on a tensor needs the source.
+    (tmp_path / "snippets.py").write_text("\n".join(snippets), encoding="utf-8")
+    command = [sys.executable, "snippets.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Notice" not in done.stderr

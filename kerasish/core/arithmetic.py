@@ -34,6 +34,7 @@ from kerasish.core.sizes import as_sizes
 from kerasish.core.tensor import Operand, Tensor
 
 _INTEGER = frozenset({int})
+_cast_to = cache(Cast)
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
@@ -48,7 +49,7 @@ def cast(x: Any, dtype: Any) -> Tensor:
             f"Text and numbers do not mix, but {x.dtype.name} met {dtype.name}. Encode the text as "
             "numbers, or convert with `tf.strings.to_number` or `tf.strings.as_string`."
         )
-    return Cast(dtype)(x)
+    return _cast_to(dtype)(x)
 
 
 def apply(primitive: Elementwise, *values: Any) -> Tensor:
@@ -140,8 +141,10 @@ def where(condition: Any, x1: Any, x2: Any) -> Tensor:
 
 def as_dims(shape: Any) -> Dims:
     """A shape as users give it (a size, or a list, array or tensor of them) as a tuple."""
-    if type(shape) is tuple and _INTEGER.issuperset(map(type, shape)):
-        return shape
+    if type(shape) in (tuple, list) and _INTEGER.issuperset(map(type, shape)):
+        return tuple(shape)
+    if type(shape) is int:
+        return (shape,)
     if isinstance(shape, (Operand, np.ndarray)):
         shape = shape.tolist() if isinstance(shape, np.ndarray) else as_sizes(shape)
     sizes = shape if isinstance(shape, (tuple, list)) else (shape,)

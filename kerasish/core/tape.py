@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from kerasish import tree
 from kerasish.core import arithmetic
 from kerasish.core.context import context
-from kerasish.core.conversion import convert, promote
+from kerasish.core.conversion import convert
 from kerasish.core.primitive import Gradients
 from kerasish.core.shapes import can_match
 from kerasish.core.tensor import Operand, Tensor
@@ -113,7 +115,7 @@ class GradientTape:
         `output_gradients` weights the target's elements. A source that the target does not
         depend on gets `None`, or zeros if `unconnected_gradients` is "zero".
         """
-        targets = [convert(leaf) for leaf in _operands(target, "differentiate")]
+        targets = list(map(convert, _operands(target, "differentiate")))
         weights = [None] * len(targets) if output_gradients is None else output_gradients
         if output_gradients is not None:
             weights = tree.flatten(weights) if tree.is_nested(target) else [weights]
@@ -173,7 +175,7 @@ class GradientTape:
                 f'Received unconnected_gradients={unconnected!r}; expected "none" or "zero".'
             )
         leaves = _operands(sources, "differentiate with respect to")
-        values = [self._values_of(leaf) for leaf in leaves]
+        values = list(map(self._values_of, leaves))
         entries = list(self._entries)
         if not self._persistent:
             self._is_spent, self._entries, self._tracked = True, [], set()
@@ -181,16 +183,21 @@ class GradientTape:
         def pull(*weights: Any) -> list[Tensor | None]:
             totals: dict[Tensor, Tensor] = {}
             for tensor, weight in zip(targets, weights, strict=True):
-                seed = promote(tensor, 1)[1] if weight is None else convert(weight, tensor.dtype)
-                seed = arithmetic.broadcast_to(seed, tensor.dims)
+                one = Tensor(np.array(1, tensor.dtype.numpy))
+                seed = one if weight is None else convert(weight, tensor.dtype)
+                if seed.dims != tensor.dims:
+                    seed = arithmetic.broadcast_to(seed, tensor.dims)
                 totals[tensor] = totals[tensor] + seed if tensor in totals else seed
-            _propagate(entries, totals, {value for group in values for value in group})
+            _propagate(entries, totals, set().union(*values))
             results = []
             for leaf, group in zip(leaves, values, strict=True):
-                parts = [totals[value] for value in group if value in totals]
-                if not parts and unconnected == "zero":
-                    parts = [arithmetic.full(leaf.dims, 0, leaf.dtype)]
-                results.append(sum(parts[1:], parts[0]) if parts else None)
+                total = None
+                for value in group:
+                    if value in totals:
+                        total = totals[value] if total is None else total + totals[value]
+                if total is None and unconnected == "zero":
+                    total = arithmetic.full(leaf.dims, 0, leaf.dtype)
+                results.append(total)
             return results
 
         return pull

@@ -7,7 +7,7 @@ import io
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -56,7 +56,7 @@ def is_input(value: Any) -> bool:
 
 def signature(value: Any, tensors: list[Tensor]) -> Hashable:
     """What a trace depends on in a nest of arguments. Appends its inputs in `flatten` order."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is Tensor or is_input(value):
         tensors.append(value := convert(value))
         return value.dims if value.node is None else value.shape, value.dtype
@@ -252,7 +252,12 @@ def tentatively(root: Callable[..., Any]) -> Iterator[None]:
     snapshot, made, held = Snapshot(root, MOST_WATCHED), context.made_variables, io.StringIO()
     names, set_ups = snapshot.reach.names, list[None]()
     is_held = "print" in names and names.isdisjoint({"breakpoint", "set_trace", "input"})
-    outer, context.around_set_up = context.around_set_up, lambda: nullcontext(set_ups.append(None))
+
+    def note_set_up() -> AbstractContextManager[None]:
+        set_ups.append(None)
+        return nullcontext()
+
+    outer, context.around_set_up = context.around_set_up, note_set_up
     try:
         with redirect_stdout(held) if is_held else nullcontext():
             yield

@@ -254,7 +254,7 @@ class Caller(Tracker):
     def _explain(self, error: Exception, args: tuple[Any, ...]) -> None:
         """Says where `error` happened, unless a layer further in has done so."""
         if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
-            shapes = shapes_of(args[0] if len(args) == 1 else list(args))
+            shapes = map_shapes(tuple, shapes_of(args[0] if len(args) == 1 else list(args)))
             built = self._built_with and self._built_with[0] and self._built_with[0][0]
             error.add_note(
                 f"{_NOTE}{self.name!r} ({type(self).__name__}), with inputs of shape {shapes}."

@@ -29,7 +29,7 @@ class _Merge(Layer):
         if not all(x.ndim and can_match(x.dims[0], inputs[0].dims[0]) for x in inputs):
             raise ValueError(
                 f"Layer {self.name!r} expects inputs with one batch size, but received shapes "
-                f"{[x.shape for x in inputs]}."
+                f"{[x.dims for x in inputs]}."
             )
         return inputs
 

@@ -24,7 +24,8 @@ __all__ = [
 
 def positions(size: Size, axis: int = 0, rank: int = 1) -> Tensor:
     """The int32 values `0, ..., size - 1` along `axis`, ready to broadcast with `rank` axes."""
-    return reshape(Iota(size)(), (size,) + (1,) * (rank - axis - 1))
+    values = Iota(size)()
+    return values if axis == rank - 1 else reshape(values, (size,) + (1,) * (rank - axis - 1))
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:

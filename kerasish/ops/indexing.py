@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerasish.core import Tensor, arithmetic, convert
-from kerasish.core.arithmetic import as_dims, cast
+from kerasish.core.arithmetic import as_dims, cast, reshape
 from kerasish.core.dtypes import BOOL, INT32
 from kerasish.core.indexing import checked_index
 from kerasish.core.primitives.checks import check
@@ -14,7 +14,7 @@ from kerasish.core.primitives.views import Pad
 from kerasish.core.shapes import Size, from_start, is_static, larger, normalize_axis, smaller
 from kerasish.ops import reductions
 from kerasish.ops.creation import positions
-from kerasish.ops.shaping import along, expand_dims, flat_or_axis, moveaxis
+from kerasish.ops.shaping import along, flat_or_axis, moveaxis
 from kerasish.ops.tensors import refuse_sparse, widened
 
 __all__ = ["diag", "diagonal", "get_item", "nonzero", "take", "take_along_axis", "trace", "where"]
@@ -125,7 +125,8 @@ def one_hot(
     refuse_sparse(sparse)
     x = widened(convert(x))
     axis = normalize_axis(-1 if axis is None else axis, x.ndim + 1)
-    return cast(expand_dims(x, axis) == positions(as_dims(num_classes)[0], axis, x.ndim + 1), dtype)
+    classes = positions(as_dims(num_classes)[0], axis, x.ndim + 1)
+    return cast(reshape(x, (*x.dims[:axis], 1, *x.dims[axis:])) == classes, dtype)
 
 
 def multi_hot(

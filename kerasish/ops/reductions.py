@@ -3,14 +3,19 @@
 import builtins
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from kerasish.core import Tensor, as_dtype, convert
 from kerasish.core.arithmetic import cast, concatenate, reduce, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import BOOL, INT32, UINT32
+from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, Elementwise
-from kerasish.core.primitives.reductions import ArgExtreme, CumulativeSum
+from kerasish.core.primitives.reductions import ArgExtreme, CumulativeSum, Reduce
+from kerasish.core.primitives.views import Broadcast
 from kerasish.core.shapes import can_match, normalize_axes
 from kerasish.ops.elementwise import exp, isclose, isfinite, log, sqrt, square
 from kerasish.ops.shaping import along, flat_or_axis, squeeze
@@ -110,9 +115,32 @@ def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
 def mean(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The average, as a float."""
     x = as_float(x)
+    if x.node is None and x.dtype.bits > 16 and x.dims and (axis is None or type(axis) is int):
+        return _eager_mean(axis, keepdims, x.dims)(x)
     axes = normalize_axes(axis, x.ndim)
     total, count = reduce(ADD, widened(x), axes, keepdims), math.prod([x.dims[a] for a in axes])
     return cast(total if count == 1 else total / count, x.dtype)
+
+
+class _EagerMean(Primitive):
+    """The sum, reshape and division of a mean as one step. It never joins a graph."""
+
+    def __init__(self, axis: int | None, keepdims: bool, dims: tuple[int, ...]) -> None:
+        axes = normalize_axes(axis, len(dims))
+        self.total, self.count = Reduce(ADD, axes), math.prod([dims[a] for a in axes])
+        self.kept = tuple([1 if a in axes else size for a, size in enumerate(dims)])
+        self.dims = self.kept if keepdims else tuple(n for a, n in enumerate(dims) if a not in axes)
+        self.spread = Broadcast(dims)
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        return (self.total.compute(x) / self.count).reshape(self.dims)
+
+    def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+        share = grad / self.count
+        return self.spread(reshape(share, self.kept) if self.dims else share)
+
+
+_eager_mean = lru_cache(maxsize=256)(_EagerMean)
 
 
 def var(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -95,7 +95,7 @@ def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     parts = promote(*x)
     first = parts[0].dims
     if not all(p.ndim == len(first) and all(map(can_match, p.dims, first)) for p in parts):
-        raise ValueError(f"Cannot stack shapes {[p.shape for p in parts]}: they must be equal.")
+        raise ValueError(f"Cannot stack shapes {[p.dims for p in parts]}: they must be equal.")
     return concatenate([expand_dims(part, axis) for part in parts], axis)
 
 

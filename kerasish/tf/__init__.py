@@ -1,12 +1,14 @@
 """TensorFlow's spellings for the kerasish core: `from kerasish import tf`."""
 
 import importlib.util
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from kerasish.lazy import load_on_first_use
 
 # The release of TensorFlow whose behaviour these names follow.
 __version__ = "2.20.0"
+version = SimpleNamespace(VERSION=__version__)
 
 # Names load on first use. `from kerasish.tf import name` stands for a submodule, and
 # `from module import *` for every name in that module's `__all__`.
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
         train,
     )
     from kerasish.tf.arrays import *
+    from kerasish.tf.compat.v1.graphs import Graph
     from kerasish.tf.config import device, executing_eagerly, get_logger, test
     from kerasish.tf.control import *
     from kerasish.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank

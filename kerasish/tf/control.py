@@ -1,8 +1,9 @@
 """Branches, loops, custom gradients and calls of plain Python."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 from kerasish import ops, tree
 from kerasish.core import Tensor, convert
@@ -190,7 +191,8 @@ def _typed(results: Any, dtypes: Any) -> Any:
     return list(map(_typed, results, dtypes))
 
 
-class _Procedure(NamedTuple):
+@dataclass(frozen=True)
+class _Procedure:
     function: Function
     prepare: Function
 

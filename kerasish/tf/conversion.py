@@ -112,7 +112,7 @@ def for_stmt(
             # The loop is sure to run if its length is known, and so to assign these.
             unset = Undefined if type(length) is int and goes_on is None else ()
             start = tuple(_Unassigned() if isinstance(x, unset) else x for x in before)
-            with suppress(NotConcrete if type(length) is int else ()):
+            with suppress(NotConcrete):  # Python may yet manage it, step by step.
                 return set_state(staging.over_rows(step, start, convert(items)))
             set_state(before)
     for item in items:

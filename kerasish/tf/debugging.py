@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -96,7 +97,8 @@ def assert_shapes(shapes: Any, message: Any = None) -> None:
             raise ValueError(f"Expected shape {expected}, but received {found}. {message or ''}")
 
 
-class _Assertion(NamedTuple):
+@dataclass(frozen=True)
+class _Assertion:
     summarize: int
 
     def __call__(self, holds: np.ndarray, *data: np.ndarray) -> None:

@@ -200,6 +200,7 @@ class Function:
             if len(traces) == _MOST_TRACES:
                 del traces[next(iter(traces))]
             make = partial(self._trace, arguments, tensors, values or tensors)
+            first: Concrete | None
             try:
                 first, traces[key] = explicit.trace_twice_if_needed(make, self._name)
             except Exception as error:

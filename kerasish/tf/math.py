@@ -88,7 +88,7 @@ def add_n(inputs: Sequence[Any]) -> Tensor:
     if not parts or not all(
         x.ndim == parts[0].ndim and all(map(can_match, x.dims, parts[0].dims)) for x in parts
     ):
-        raise ValueError(f"add_n needs tensors of one shape, not {[x.shape for x in parts]}.")
+        raise ValueError(f"add_n needs tensors of one shape, not {[x.dims for x in parts]}.")
     return functools.reduce(ops.add, parts)
 
 

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,8 @@ class _Hole:
         return _HOLE
 
 
-class _Printer(NamedTuple):
+@dataclass(frozen=True)
+class _Printer:
     texts: tuple[str, ...]
     summarize: int
     stream: Any

@@ -237,7 +237,7 @@ def test_an_overridden_train_step_compiles(capsys):
     class Penalized(tf.keras.Sequential):
         @tf.function
         def train_step(self, data):
-            x, y = data
+            x, _ = data
             with tf.GradientTape() as tape:
                 with tf.GradientTape() as inner:
                     inner.watch(x)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -66,5 +67,9 @@ class Contract(Primitive):
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
         if position == 0:
-            return Contract(self.out, self.rhs, self.lhs)(grad, y)
-        return Contract(self.lhs, self.out, self.rhs)(x, grad)
+            return _shared(self.out, self.rhs, self.lhs)(grad, y)
+        return _shared(self.lhs, self.out, self.rhs)(x, grad)
+
+
+# The same object is quicker for eager code to find among its kernels than an equal one.
+_shared = cache(Contract)
