@@ -7,6 +7,7 @@ from typing import Any
 from kerasish import constraints, initializers, keras2, naming, ops, regularizers, tree
 from kerasish.core import DType, Tensor, Variable, as_dtype, convert
 from kerasish.core.context import context, initializing
+from kerasish.core.errors import suggest
 from kerasish.core.tensor import Operand
 from kerasish.core.tracing import refuse_in_body
 from kerasish.layers import postponed, rehearsal
@@ -55,8 +56,11 @@ class Layer(Caller):
     ) -> None:
         shape = keras2.declared_input_shape(kwargs)
         if kwargs:
+            makers = [vars(c)["__init__"] for c in type(self).__mro__ if "__init__" in vars(c)]
+            known = {name for maker in makers for name in Signature(maker).names}
             raise ValueError(
-                f"{type(self).__name__} received arguments that it does not know: {list(kwargs)}."
+                f"{type(self).__name__} received arguments that it does not know: {list(kwargs)}. "
+                + suggest(next(iter(kwargs)), known)
             )
         if shape is not None:
             self._batch_input_shape = shape

@@ -25,3 +25,8 @@ def test_too_many_or_too_few_arguments(make):
         layers.Concatenate()(x, x)
     with pytest.raises(TypeError, match="MultiHeadAttention needs the argument `value`"):
         layers.MultiHeadAttention(2, 3)(x)
+
+
+def test_a_misspelt_argument():
+    with pytest.raises(ValueError, match=r"'activaton'.*Did you mean 'activation'"):
+        layers.Conv2D(2, 3, activaton="relu")
