@@ -175,7 +175,9 @@ class _Nest:
 
         def add_row(scope: Scope) -> None:
             start, stop = self._bounds(self.vector, scope)
-            for inner, _ in self._vectors(scope, start, stop):
+            # A row of one whole vector still needs a loop, since later parts get none of it.
+            most = self.vector.extent + (self.body.part.size > 1)
+            for inner, _ in self._vectors(scope, start, stop, most):
                 write(inner, self.body.stores)
                 for fold, total in zip(folds, totals, strict=True):
                     before = total.value
