@@ -302,7 +302,7 @@ def _users_classes(name: str) -> list[type]:
     found: dict[type, None] = {}
     pending: list[type] = [Configurable]
     while pending:
-        subclasses = [cls for cls in type.__subclasses__(pending.pop()) if cls not in found]
+        subclasses = [cls for cls in pending.pop().__subclasses__() if cls not in found]
         found |= dict.fromkeys(subclasses)
         pending += subclasses
     return [cls for cls in found if cls.__name__ == name and not is_ours(cls)]
@@ -324,7 +324,8 @@ def _defined_class(module: Any, name: str) -> type | None:
     if len(found) > 1:
         homes = ", ".join(sorted(f"{cls.__module__}.{cls.__qualname__}" for cls in found))
         raise UnknownName(
-            f"The class {name!r} is defined more than once ({homes}). Choose one in `custom_objects`."
+            f"The class {name!r} is defined more than once ({homes}). Choose one in "
+            "`custom_objects`."
         )
     return found[0] if found else None
 
@@ -358,7 +359,8 @@ def find(entry: dict[str, Any]) -> Any:
         return found
     if is_class:
         raise UnknownName(
-            f"The class {short!r} is unknown. Define or import it first, or pass it in `custom_objects`."
+            f"The class {short!r} is unknown. Define or import it first, or pass it in "
+            "`custom_objects`."
         )
     raise UnknownName(
         f"The function {short!r} is unknown. Pass it as `custom_objects={{{short!r}: function}}`."

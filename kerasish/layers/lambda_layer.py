@@ -114,7 +114,11 @@ class Lambda(Layer):
         try:
             entry["traced"] = [] if name == "output_shape" else self._programs(name)
         except Exception as error:  # The user's function may raise anything on symbolic tensors.
-            entry["untraced"] = f"{error}"
+            key = self.name if name == "function" else getattr(value, "__name__", "<lambda>")
+            entry["untraced"] = (
+                f"The {name} of layer {self.name!r} cannot be saved as a graph. {error} To load "
+                f"the file, pass `custom_objects={{{key!r}: function}}`."
+            )
         return entry
 
     def _programs(self, name: str) -> list[Any]:
@@ -172,7 +176,8 @@ class Lambda(Layer):
 
     @staticmethod
     def _stored_function(config: dict[str, Any], key: str) -> Any:
-        entry, name = config.get(key), config.get("name", "")
+        entry: Any = config.get(key)
+        name = config.get("name", "")
         if key == "function" and callable(given := get_registered_object(name)):
             return given
         if not is_entry(entry) or entry["class_name"] not in ("function", "__lambda__"):

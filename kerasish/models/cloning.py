@@ -75,6 +75,8 @@ def clone_model(
     make = partial(Functional, structured, copied.run(inputs))
     new = Model._with_own_trainable(make, {"name": model.name, "trainable": model.trainable})
     if call_function is None:
-        starts = dict(zip(graph.input_layers, new._layer_graph.input_layers, strict=True))
+        starts: dict[Layer, Any] = dict(
+            zip(graph.input_layers, new._layer_graph.input_layers, strict=True)
+        )
         new._layer_graph.reorder([starts.get(layer) or clone(layer) for layer in graph.layers])
     return new

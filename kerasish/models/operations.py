@@ -4,6 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache
+from string import ascii_lowercase
 from typing import Any
 
 from kerasish import activations, ops, tree
@@ -144,7 +145,9 @@ def _equivalent(rule: Any, x: Spec, operands: list[Any]) -> tuple[str, Any, list
         case reductions.Softmax((axis,)):
             return "Softmax", {"axis": axis}, operands
         case Contract(lhs, rhs, out):
-            return "Einsum", {"subscripts": f"{lhs},{rhs}->{out}"}, operands
+            # Keras takes only small letters.
+            small = dict(zip(dict.fromkeys(map(ord, lhs + rhs)), ascii_lowercase, strict=False))
+            return "Einsum", {"subscripts": f"{lhs},{rhs}->{out}".translate(small)}, operands
     return None
 
 

@@ -16,7 +16,11 @@ class Storable:
     _unguarded = frozenset({"_compiled_with"})
 
     def save(
-        self, filepath: FilePath, overwrite: bool = True, zipped: bool | None = None, **kwargs: Any
+        self: Any,
+        filepath: FilePath,
+        overwrite: bool = True,
+        zipped: bool | None = None,
+        **kwargs: Any,
     ) -> None:
         """Writes the whole model to a `.keras` or `.h5` file; see `saving.save_model`."""
         from kerasish import saving
@@ -24,14 +28,20 @@ class Storable:
         saving.save_model(self, filepath, overwrite, zipped, **kwargs)
 
     def save_weights(
-        self, filepath: FilePath, overwrite: bool = True, max_shard_size: Any = None, **kwargs: Any
+        self: Any,
+        filepath: FilePath,
+        overwrite: bool = True,
+        max_shard_size: Any = None,
+        **kwargs: Any,
     ) -> None:
         """Writes the weights and the optimizer's state; see `saving.save_weights`."""
         from kerasish import saving
 
         saving.save_weights(self, filepath, overwrite, max_shard_size, **kwargs)
 
-    def load_weights(self, filepath: FilePath, skip_mismatch: bool = False, **kwargs: Any) -> None:
+    def load_weights(
+        self: Any, filepath: FilePath, skip_mismatch: bool = False, **kwargs: Any
+    ) -> None:
         """Takes the weights from any file that holds them; see `saving.load_weights`."""
         from kerasish import saving
 
@@ -42,7 +52,7 @@ class Storable:
 
         return saved_progress(filepath)
 
-    def to_json(self, **kwargs: Any) -> str:
+    def to_json(self: Any, **kwargs: Any) -> str:
         """The architecture and the compile settings, for `model_from_json`. See `json.dumps`."""
         from kerasish.saving.configs import describe
 

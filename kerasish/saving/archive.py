@@ -29,7 +29,7 @@ def write(path: str, model: Any, config: Any, notes: Any, groups: dict[str, Any]
         for name, data in {"metadata.json": metadata, CONFIG: config, NOTES: notes}.items():
             archive.writestr(name, to_text(data))
         with archive.open(WEIGHTS, "w", force_zip64=True) as member:
-            hdf5.write(groups, member.write, os.path.dirname(path))
+            hdf5.write(groups, member.write, archive.fp)
         for place, layer in walk(model):
             if hasattr(layer, "save_assets"):
                 with tempfile.TemporaryDirectory() as folder:

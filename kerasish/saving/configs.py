@@ -66,16 +66,12 @@ def take_notes(config: dict[str, Any]) -> list[Any]:
             ] = None
         elif "traced" in value:
             notes.append([path, "traced", value.pop("traced")])
-        elif is_entry(function := _lambda_function(value)) and "untraced" in function:
-            name = value["config"]["name"]
+        elif "untraced" in value:
+            problems[value.pop("untraced")] = None
+        elif value["class_name"] == "__lambda__":
             problems[
-                f"The function of layer {name!r} cannot be saved as a graph. "
-                f"{function.pop('untraced')} Load the file with `custom_objects={{{name!r}: function}}`."
-            ] = None
-        elif value["class_name"] == "__lambda__" and path[-1] != "function":
-            problems[
-                f"A file names its functions, and the one given as {_role(path)!r} has no name. Define it "
-                'with `def`, or load the file with `custom_objects={"<lambda>": function}`.'
+                f"A file names its functions, and the one given as {_role(path)!r} has no "
+                'name. Define it with `def`, or pass `custom_objects={"<lambda>": function}`.'
             ] = None
     for problem in problems:
         notify(problem)
@@ -84,10 +80,6 @@ def take_notes(config: dict[str, Any]) -> list[Any]:
 
 def _role(path: list[Any]) -> str:
     return next(key for key in reversed(path) if isinstance(key, str))
-
-
-def _lambda_function(entry: dict[str, Any]) -> Any:
-    return entry["config"].get("function") if isinstance(entry["config"], dict) else None
 
 
 def apply_notes(config: Any, notes: list[Any]) -> None:
@@ -140,7 +132,7 @@ def read_notes(text: str | bytes | None) -> dict[str, Any]:
 
 
 def _unknown_names(config: Any) -> list[str]:
-    problems, inside_lambdas = [], set()
+    problems, inside_lambdas = [], set[int]()
     for _, entry in _containers(config):
         if not is_entry(entry) or is_operation(entry) or id(entry) in inside_lambdas:
             continue

@@ -57,12 +57,13 @@ def _lay_out(file: h5py.File, tree: dict[str, Any]) -> list[tuple[int, Any]]:
     return sorted(places, key=lambda place: place[0])
 
 
-def write(tree: dict[str, Any], emit: Callable[[Any], Any], folder: str) -> None:
+def write(tree: dict[str, Any], emit: Callable[[Any], Any], target: Any) -> None:
     """Passes the bytes of a file with these variables and arrays to `emit`, in their order.
 
-    HDF5 lays out only a sparse skeleton in `folder`, so each array is written once, straight
-    from its memory, and `emit` need not be able to seek.
+    `emit` writes them to the open file `target`. HDF5 lays out only a sparse skeleton beside
+    that, so each array is written once, straight from its memory, with no seeking.
     """
+    folder = os.path.dirname(target.name)
     with tempfile.TemporaryFile(dir=folder, buffering=0) as skeleton:
         with h5py.File(skeleton, "w", libver=("v108", "v108")) as file:
             places = _lay_out(file, tree)
@@ -71,7 +72,12 @@ def write(tree: dict[str, Any], emit: Callable[[Any], Any], folder: str) -> None
             if gap := offset - skeleton.tell():
                 emit(skeleton.read(gap))
             array = value.peek() if isinstance(value, Variable) else value
-            emit(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+            for start in range(0, len(data), CHUNK):
+                emit(data[start : start + CHUNK])
+                if start and hasattr(os, "posix_fadvise"):
+                    # Sets the disk to work at once, which leaves little for the final flush.
+                    os.posix_fadvise(target.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             skeleton.seek(offset + array.nbytes)
         emit(skeleton.read())
 
@@ -86,7 +92,7 @@ def write_sealed(tree: dict[str, Any], path: str) -> None:
         file.write(data)
 
     with open(path, "wb") as file:
-        write(tree, emit, os.path.dirname(path))
+        write(tree, emit, file)
         file.write(_SEAL + checksum.to_bytes(4, "little"))
 
 

@@ -26,13 +26,13 @@ def _properties(cls: type) -> list[str]:
     return [name for name in names if not hasattr(Model, name)]
 
 
-def _attributes(layer: Layer) -> list[tuple[str, Any]]:
+def _attributes(layer: Any) -> list[tuple[str, Any]]:
     found = {
         name: value
         for name, value in vars(layer).items()
         if name in layer._joined or isinstance(value, Optimizer)
     }
-    for name in _properties(type(layer)):
+    for name in _properties(layer.__class__):
         with suppress(Exception):  # Such as one that needs the layer to be built.
             found[name] = getattr(layer, name)
     if isinstance(layer, Model):

@@ -1,5 +1,6 @@
 """The configs of Keras 2, and of `.h5` files, in terms of Keras 3's."""
 
+from itertools import pairwise
 from typing import Any
 
 from kerasish import tree
@@ -11,6 +12,8 @@ _ANY = object()
 _DROPPED: dict[str, Any] = {
     "time_major": False,
     "renorm": False,
+    "softmax_robust_masking": False,
+    "robust_masking": False,
     "groups": 1,
     "output_padding": None,
     **dict.fromkeys(["implementation", "jit_compile", "is_legacy_optimizer", "fn"], _ANY),
@@ -19,9 +22,9 @@ _DROPPED: dict[str, Any] = {
     **dict.fromkeys(["input_shape", "input_dim", "renorm_clipping", "renorm_momentum"], _ANY),
 }
 # TensorFlow's functions that mean the same as an op of Keras 3, with its name for them.
-_SAME_OPS = """add subtract multiply divide negative abs square sqrt rsqrt exp log sin cos tanh sigmoid
-relu softmax maximum minimum less less_equal greater greater_equal equal not_equal cast reshape
-transpose expand_dims squeeze stack stop_gradient matmul sum mean max min prod"""
+_SAME_OPS = """add subtract multiply divide negative abs square sqrt rsqrt exp log sin cos tanh
+sigmoid relu softmax maximum minimum less less_equal greater greater_equal equal not_equal cast
+reshape transpose expand_dims squeeze stack stop_gradient matmul sum mean max min prod"""
 _OPS = {name: name.replace("_", "") for name in _SAME_OPS.split()} | {
     **{"truediv": "divide", "pow": "power", "concat": "concatenate", "getitem": "GetItem"},
     **{"clip_by_value": "clip", "identity": "copy", "eq": "equal", "ne": "notequal"},
@@ -95,14 +98,19 @@ def _upgrade_graph(config: dict[str, Any]) -> None:
         [[e["inbound_nodes"] for e in entries], config["output_layers"]]
     )
     firsts = {
-        name
-        for (_, name), (_, call) in zip(histories, histories[1:], strict=False)
-        if isinstance(name, str) and call == 0
+        name for (_, name), (_, call) in pairwise(histories) if isinstance(name, str) and call == 0
     }
     shifts = {name: int(is_graph[name] and name not in firsts) for name in is_graph}
     for entry in entries:
+        entry.pop("build_config", None)  # It has only the first argument's shape. Calls build.
         is_op = entry["class_name"] in ("TFOpLambda", "SlicingOpLambda")
         entry["inbound_nodes"] = [_call(node, shifts, is_op) for node in entry["inbound_nodes"]]
+        if "return_state" in entry["config"].get("layer", entry)["config"]:
+            for call in entry["inbound_nodes"]:  # Keras 2 lists the first states as inputs.
+                if isinstance(inputs := call["args"][0], list):
+                    call.update(
+                        args=inputs[:1], kwargs=call["kwargs"] | {"initial_state": inputs[1:]}
+                    )
         if is_op:
             function = entry["config"]["function"]
             if (name := _OPS.get(function.rpartition(".")[2].removeprefix("reduce_"))) is None:

@@ -20,7 +20,7 @@ from kerasish.serialization import deserialize, serialize
 def _transients(layer: Layer) -> list[Variable]:
     """The variables that Keras's files lack: those of seed generators and stateful layers."""
     seeds = [generator.state for generator in layer._own("seed")]
-    kept = getattr(layer, "_kept", None)
+    kept: Any = getattr(layer, "_kept", None)
     return seeds + (tree.flatten(kept.states) if hasattr(kept, "states") else [])
 
 

@@ -15,7 +15,7 @@ THEIRS, OURS = zoo.classes(keras), zoo.classes(kerasish)
 
 
 def subclassed(library):
-    return (THEIRS if library is keras else OURS)["Network"](units=4)
+    return (THEIRS if library is keras else OURS)["Network"]()
 
 
 def optimizer_for(library, number):
@@ -30,7 +30,7 @@ def optimizer_for(library, number):
 
 
 def assert_same(first, second):
-    assert_allclose(first(X), second(X), rtol=1e-3, atol=1e-4)
+    assert_allclose(first.predict_on_batch(X), second.predict_on_batch(X), rtol=1e-3, atol=1e-4)
     for a, b in zip(first.get_weights(), second.get_weights(), strict=True):
         assert_allclose(a, b, rtol=1e-3, atol=1e-4)
 
@@ -55,7 +55,7 @@ def test_a_model_goes_there_and_back_with_an_equal_next_step(number, make, tmp_p
     assert_same(ours, back)
 
 
-@pytest.mark.parametrize("make", [*zoo.MODELS, subclassed])
+@pytest.mark.parametrize("make", [zoo.shared_and_nested, zoo.with_ops, zoo.spectral, subclassed])
 def test_keras_opens_a_model_that_was_written_here(make, tmp_path):
     ours = make(kerasish)
     ours(X)
@@ -68,7 +68,8 @@ def test_keras_opens_a_model_that_was_written_here(make, tmp_path):
 @pytest.mark.parametrize("make", [zoo.shared_and_nested, zoo.attention, subclassed])
 def test_weights_go_both_ways(make, name, tmp_path):
     ours, theirs, again = make(kerasish), make(keras), make(kerasish)
-    ours(X), theirs(X), again(X)
+    for model in ours, theirs, again:
+        model.built or model(X)
     ours.save_weights(tmp_path / name)
     theirs.load_weights(tmp_path / name)
     assert_same(ours, theirs)

@@ -92,8 +92,13 @@ def embedding(keras):
     x = keras.Input((6, 4))
     y = layers.Embedding(2, 4)(keras.ops.cast(x[:, :, 0] > 0, "int32"))
     y = layers.GroupQueryAttention(2, 2, 1)(y, x)
-    y = layers.SpectralNormalization(layers.Dense(2))(layers.GlobalAveragePooling1D()(y))
-    return keras.Model(x, y)
+    return keras.Model(x, layers.Dense(2)(layers.GlobalAveragePooling1D()(y)))
+
+
+def spectral(keras):
+    """Not among `MODELS`, since Keras on JAX trains it differently from eager Keras."""
+    layer = keras.layers.SpectralNormalization(keras.layers.Dense(2))
+    return keras.Sequential([keras.Input((6, 4)), layer])
 
 
 def classes(keras):
