@@ -31,7 +31,8 @@ class Executable:
 
         The arguments of a run are those rows of the C-contiguous `tables`. Every so often, and at
         the end, this yields the number of runs since the last time and their outputs: those of
-        the last run, or with `stack` those of all of them, along a new first axis.
+        the last run, or with `stack` those of all of them, along a new first axis. A table may
+        also be an object that makes an array when it is indexed.
         """
         batch = self.graph.arguments[0].spec.dims[0]
         for start in range(0, len(rows), batch):

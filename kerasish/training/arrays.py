@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import tree
-from kerasish.core.tensor import Operand
+from kerasish.training.cells import SparseRows, as_array, is_plain
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import pack_x_y_sample_weight
 
@@ -18,7 +18,11 @@ def as_tables(model: Any, x: Any, y: Any, sample_weight: Any) -> tuple[Any, list
 
 def as_batch(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> Any:
     """One batch, packed as a step receives it."""
-    return _packed(model, x, y, sample_weight, [], is_batch=True)
+    found: list[np.ndarray] = []
+    data = _packed(model, x, y, sample_weight, found, is_batch=True)
+    if SparseRows in map(type, found):
+        return tree.map_structure(lambda table: table if table is None else table[:], data)
+    return data
 
 
 def _packed(
@@ -48,7 +52,7 @@ def _counts_several_things(x: Any) -> bool:
 
 def _as_arrays(value: Any, name: str, found: list[np.ndarray], model: Any, side: str) -> Any:
     """`value` with an array for each of its tables, which also join `found` in `tree`'s order."""
-    if type(value) is not np.ndarray or not _is_plain(value):
+    if type(value) is not np.ndarray or not is_plain(value):
         if value is None:
             return None
         if tree.is_nested(value) and not _is_table(value, model, side):
@@ -57,14 +61,9 @@ def _as_arrays(value: Any, name: str, found: list[np.ndarray], model: Any, side:
             if isinstance(value, dict):
                 return dict(zip(keys, parts, strict=True))
             return parts if isinstance(value, list) else getattr(value, "_make", tuple)(parts)
-        value = _as_array(value, name)
+        value = SparseRows(value, name) if hasattr(value, "tocsr") else as_array(value, name)
     found.append(value)
     return value
-
-
-def _is_plain(array: np.ndarray) -> bool:
-    dtype = array.dtype
-    return dtype.kind in "biuf" and dtype.isnative and array.ndim > 0 and array.flags.c_contiguous
 
 
 def _is_table(value: Any, model: Any, side: str) -> bool:
@@ -82,54 +81,6 @@ def _is_table(value: Any, model: Any, side: str) -> bool:
         return False
     # Rows of numbers, unless the lists only group arrays.
     return not any(getattr(leaf, "shape", None) for leaf in tree.flatten(first))
-
-
-def _as_array(value: Any, name: str) -> np.ndarray:
-    if hasattr(value, "toarray"):
-        raise NotImplementedError(f"Sparse matrices are not supported. Pass `{name}.toarray()`.")
-    if hasattr(value, "on_epoch_end"):  # NumPy would read all of a PyDataset, as a sequence.
-        raise TypeError(f"Received a PyDataset as {name}, but expected arrays, as in one batch.")
-    try:
-        array = value.concrete() if isinstance(value, Operand) else np.asarray(value)
-    except ValueError:
-        raise ValueError(_describe_ragged(value, name)) from None
-    if array.ndim == 0:
-        raise TypeError(
-            f"Received {name}={value!r:.100}, but expected an array with one row for each sample."
-        )
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        array = _as_numbers(array, name, getattr(value, "columns", None))
-    if type(value).__name__ == "Series" and not name.startswith("sample_weight"):
-        array = array[:, None]  # A column, as in Keras.
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-
-
-def _as_numbers(array: np.ndarray, name: str, columns: Any) -> np.ndarray:
-    """An array of objects, such as a DataFrame of mixed columns, as one of numbers."""
-    cells = array.tolist()
-    try:
-        numbers = np.array(cells)
-    except ValueError:
-        raise ValueError(_describe_ragged(cells, name)) from None
-    if numbers.dtype.kind in "biuf" and array.dtype == object:
-        return numbers
-    real = (int, float, np.integer, np.floating, np.bool_)
-    cells = np.ndenumerate(np.array(cells, object) if array.dtype == object else array)
-    (row, *rest), cell = next(
-        (pair for pair in cells if not isinstance(pair[1], real)), ((0,), array.flat[0])
-    )
-    column = f", column {rest[0] if columns is None else columns[rest[0]]!r}" if rest else ""
-    raise TypeError(
-        f"{name} holds {str(cell)!r:.100} (row {row}{column}), but expected real numbers. Encode "
-        "text and categories as numbers, and fill in or drop missing values."
-    )
-
-
-def _describe_ragged(rows: Any, name: str) -> str:
-    shapes = [np.array(row, object).shape for row in rows]
-    odd = next((row for row, shape in enumerate(shapes) if shape != shapes[0]), None)
-    where = f": row 0 has shape {shapes[0]}, and row {odd} has {shapes[odd]}" if odd else ""
-    return f"The rows of {name} differ in shape{where}. Pad or cut them to one shape."
 
 
 def _describe_lengths(**parts: Any) -> str:

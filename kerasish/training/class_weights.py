@@ -43,7 +43,7 @@ class ClassWeights:
                 "class_weight needs exactly one array of targets. With several outputs, pass a "
                 "sample_weight for each."
             )
-        labels = self._labels(x, targets[0])
+        labels = self._labels(x, targets[0][:])
         weights = np.ones(labels.shape, floatx().numpy)
         for key, weight in self._weights.items():
             if not (chosen := labels == key).any() and not 0 <= key < self._count_classes(x):

@@ -11,6 +11,7 @@ from kerasish import tree
 from kerasish.core.errors import InvalidValue, notify
 from kerasish.data.threads import in_order
 from kerasish.training.arrays import as_batch, as_tables
+from kerasish.training.cells import SparseRows
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.py_dataset import PyDataset
@@ -42,7 +43,8 @@ class Stretch:
 
     def batch(self, rows: Rows) -> Any:
         """These rows, in the structure of a batch."""
-        if len(rows) == len(self.tables[0]) and isinstance(rows, range):
+        is_all = len(rows) == len(self.tables[0]) and isinstance(rows, range)
+        if is_all and SparseRows not in map(type, self.tables):
             return self.data
         key = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
         return tree.map_structure(lambda table: table if table is None else table[key], self.data)
@@ -284,6 +286,6 @@ def open_source(
 
 
 def _is_stream(x: Any) -> bool:
-    if isinstance(x, (list, tuple, dict, range, str)) or hasattr(x, "__array__"):
+    if isinstance(x, (list, tuple, dict, range, str, memoryview)) or hasattr(x, "__array__"):
         return False
     return isinstance(x, Iterable) and not hasattr(x, "toarray")

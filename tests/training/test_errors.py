@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
 import kerasish as keras
 from kerasish.callbacks import EarlyStopping, ReduceLROnPlateau
@@ -51,7 +50,6 @@ MISTAKES = {
     "validation label": ({"validation_data": (X, wrong_at(9))}, r"(?s)\(row 9\).*validation"),
     "validation lengths": ({"validation_data": (X, LABELS[:3])}, "(?s)y has 3.*validation_data"),
     "validation parts": ({"validation_data": (X, X, X, X)}, "4 parts"),
-    "sparse": ({"x": sparse.csr_matrix(X)}, r"x\.toarray"),
     "epochs": ({"epochs": -1}, "epochs=-1"),
     "ragged": ({"x": [[1, 2, 3, 4]] * 21 + [[1, 2]]}, r"row 21 has \(2,\)"),
     "text": ({"x": pd.DataFrame(X).assign(town="Oslo")}, "'Oslo' .row 0, column 'town'"),

@@ -100,6 +100,9 @@ class NativeExecutable(Executable):
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         if not len(rows):
             return
+        if not all(isinstance(table, np.ndarray) for table in tables):  # They make rows on demand.
+            yield from super().run_batches(tables, rows, variables, stack)
+            return
         batch = self.graph.arguments[0].spec.dims[0]
         in_order = isinstance(rows, range) and rows.step == 1
         low, high = (rows[0], rows[-1]) if in_order else (np.min(rows), np.max(rows))

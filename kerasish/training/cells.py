@@ -1,0 +1,123 @@
+"""Turns one table, of any library, layout or number type, into an array of real numbers."""
+
+from numbers import Number, Real
+from typing import Any
+
+import numpy as np
+
+from kerasish.core.tensor import Operand
+
+
+class SparseRows:
+    """A SciPy sparse matrix, of which only the rows that are asked for become dense."""
+
+    def __init__(self, matrix: Any, name: str) -> None:
+        self._matrix, self._name = matrix.tocsr(), name
+        self.shape, self.ndim, self.dtype = matrix.shape, matrix.ndim, self[:1].dtype
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return as_array(self._matrix[rows].toarray(), self._name)
+
+
+def is_plain(array: np.ndarray) -> bool:
+    """Whether executors can read the rows of `array` where they lie."""
+    dtype, flags = array.dtype, array.flags
+    is_number = dtype.kind in "biuf" and dtype.isnative and dtype.itemsize <= 8
+    return is_number and array.ndim > 0 and flags.c_contiguous and flags.aligned
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """`value` as a plain array, which is a copy only if need be. Errors call it `name`."""
+    if hasattr(value, "on_epoch_end"):  # NumPy would read all of a PyDataset, as a sequence.
+        raise TypeError(f"Received a PyDataset as {name}, but expected arrays, as in one batch.")
+    if columns := _mixed_columns(value):
+        array = np.stack([_column(cells, name, label) for label, cells in columns], axis=1)
+    else:
+        array = _numbers(value, name, getattr(value, "columns", None))
+    if type(value).__name__ == "Series" and array.ndim == 1 and name[:13] != "sample_weight":
+        array = array[:, None]  # A column, as in Keras.
+    dtype = array.dtype.newbyteorder("=") if array.dtype.itemsize <= 8 else np.float64
+    return np.require(array, dtype, "CAE")
+
+
+def _mixed_columns(value: Any) -> list[tuple[Any, Any]]:
+    """The named columns of a frame or record array whose cells would otherwise all be objects."""
+    if type(value).__name__ == "DataFrame" and len(set(map(str, value.dtypes))) > 1:
+        is_polars = hasattr(value, "iter_columns")
+        return [(c.name, c) for c in value.iter_columns()] if is_polars else list(value.items())
+    labels = value.dtype.names if isinstance(value, np.ndarray) and value.ndim == 1 else None
+    return [(label, value[label]) for label in labels or ()]
+
+
+def _column(cells: Any, name: str, label: Any) -> np.ndarray:
+    array = cells if isinstance(cells, np.ndarray) else np.asarray(cells)
+    if array.ndim > 1:
+        raise _not_a_number(array[0], name, (0, 0), [label])
+    return _numbers(array[:, None], name, [label], is_flat=True)[:, 0]
+
+
+def _numbers(value: Any, name: str, labels: Any, is_flat: bool = False) -> np.ndarray:
+    """Cells that are lists become more axes, unless the table `is_flat`."""
+    try:
+        array = value.concrete() if isinstance(value, Operand) else np.asarray(value)
+    except ValueError:
+        raise _ragged(value, name) from None
+    if array.ndim == 0:
+        raise TypeError(
+            f"Received {name}={value!r:.100}, but expected an array with one row for each sample."
+        )
+    if hasattr(value, "filled") and np.ma.is_masked(value):
+        raise _not_a_number("a masked cell", name, np.argwhere(value.mask)[0], labels)
+    if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16":
+        return array
+    if array.dtype == object and not is_flat:
+        value = array.tolist()
+        try:
+            array = np.array(value)
+        except ValueError:
+            raise _ragged(value, name) from None
+        if array.dtype.kind in "biuf":
+            return array
+    # One text in a list makes NumPy turn all of its numbers into text.
+    cells = np.array(value, object) if isinstance(value, (list, tuple)) else array
+    for position, cell in np.ndenumerate(cells):
+        if not _is_real(cell):
+            raise _not_a_number(cell, name, position, labels)
+    exact = np.array(cells.tolist())
+    return exact if exact.dtype.kind in "biuf" else cells.astype(np.float64)
+
+
+def _is_real(cell: Any) -> bool:
+    # A Decimal is a Number but no Real, and NumPy's durations claim to be integers.
+    is_decimal = isinstance(cell, Number) and hasattr(cell, "as_integer_ratio")
+    return (is_decimal or isinstance(cell, (Real, np.bool_))) and type(cell) is not np.timedelta64
+
+
+def _not_a_number(cell: Any, name: str, position: Any, labels: Any) -> TypeError:
+    row, *rest = map(int, position)
+    column = f", column {rest[0] if labels is None else list(labels)[rest[0]]!r}" if rest else ""
+    return TypeError(
+        f"{name} holds {str(cell)!r:.100} (row {row}{column}), but expected real numbers. Encode "
+        "text and categories as numbers, and fill in or drop missing values."
+    )
+
+
+def _ragged(rows: Any, name: str) -> ValueError:
+    return ValueError(
+        f"The rows of {name} differ in shape{_misfit(rows, 'row')}. Pad or cut them to one shape."
+    )
+
+
+def _misfit(parts: Any, word: str) -> str:
+    """Where the first of `parts` lies whose shape is not that of those before it."""
+    for number, part in enumerate(parts):
+        try:
+            shape = np.shape(part)
+        except ValueError:
+            return f" within {word} {number}{_misfit(part, 'column')}"
+        if shape != (first := np.shape(parts[0])):
+            return f": {word} 0 has shape {first}, and {word} {number} has {shape}"
+    return ""
