@@ -1,5 +1,6 @@
 """`keras.config`: process-wide defaults. Compiled code notices when one changes."""
 
+from kerasish.core import errors
 from kerasish.core.settings import settings
 
 _FLOATS = ("bfloat16", "float16", "float32", "float64")
@@ -55,3 +56,18 @@ def executor() -> str:
 def set_executor(name: str) -> None:
     """Chooses the executor, as the environment variable KERASISH_EXECUTOR does at the start."""
     settings.choose_executor(name)
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """Whether the tracebacks of mistakes leave out the frames inside kerasish."""
+    return errors.shortens_tracebacks
+
+
+def enable_traceback_filtering() -> None:
+    """Makes tracebacks end at the user's line, as they do at the start."""
+    errors.shortens_tracebacks = True
+
+
+def disable_traceback_filtering() -> None:
+    """Keeps every frame in tracebacks."""
+    errors.shortens_tracebacks = False

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from kerasish.core.errors import reporting, shorten_traceback
+
 if TYPE_CHECKING:
     from kerasish.core.tape import GradientTape
     from kerasish.core.tracing import Trace
@@ -63,14 +65,26 @@ def recording_into(trace: Trace | None) -> Iterator[None]:
 
 
 def outside_graph_mode(method: _Method) -> _Method:
-    """For what must run at once even while `tf.compat.v1` records all else, such as `fit`."""
+    """For what must run at once even while `tf.compat.v1` records all else, such as `fit`.
+
+    Within it, each notice is given once, and a traceback ends at the user's line.
+    """
 
     @wraps(method)
     def run(*args: Any, **kwargs: Any) -> Any:
-        if not (context.trace and context.trace.is_graph_mode):
-            return method(*args, **kwargs)
-        with recording_into(None):
-            return method(*args, **kwargs)
+        if (outer := reporting.given) is None:
+            reporting.given = set()
+        try:
+            if not (context.trace and context.trace.is_graph_mode):
+                return method(*args, **kwargs)
+            with recording_into(None):
+                return method(*args, **kwargs)
+        except Exception as error:
+            if not context.trace:
+                shorten_traceback(error)
+            raise
+        finally:
+            reporting.given = outer
 
     return cast(_Method, run)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from kerasish import core, tree
 from kerasish.core import dtypes
+from kerasish.core.detached import Detached
 from kerasish.core.dtypes import RANK, STRING, DType, as_dtype, floatx
 from kerasish.core.shapes import Symbolic
 from kerasish.core.tensor import Operand, Tensor
@@ -37,6 +38,8 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
     if isinstance(value, (list, tuple)) and _holds_tensors(value):
         rows = promote(*value)
         return core.arithmetic.concatenate([row[None] for row in rows])
+    if type(value) is Detached:
+        value.report()
     # NumPy would pad each text to the length of the longest.
     is_text = isinstance(value[0] if type(value) is list and value else value, (str, bytes))
     array = np.array(value, object if is_text else None, order="C")

@@ -3,10 +3,24 @@
 import difflib
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterable
+from types import TracebackType
+
+import numpy as np
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_USERS = PACKAGE_FOLDER, os.path.dirname(np.__file__) + os.sep
+
+
+class _Reporting(threading.local):
+    # The notices that the `fit` or other method which is under way has given already.
+    given: set[str] | None = None
+
+
+reporting = _Reporting()
+shortens_tracebacks = True
 
 
 class NotConcrete(TypeError):
@@ -36,11 +50,41 @@ class Notice(UserWarning):
 
 
 def notify(message: str) -> None:
-    """Issues a `Notice` that points at the user's line."""
+    """Issues a `Notice` that points at the user's line, at most once in one `fit` or the like."""
+    if (given := reporting.given) is not None:
+        if message in given:
+            return
+        given.add(message)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, Notice, stacklevel=level)
+
+
+def users_line() -> str:
+    """The file and line of the innermost running code that is neither ours nor NumPy's."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_USERS):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+
+
+def shorten_traceback(error: Exception) -> None:
+    """Drops our frames, so that it ends at the user's line. A fault of ours keeps them all."""
+    if not shortens_tracebacks:
+        return
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    is_in_ours = entries and entries[-1].tb_frame.f_code.co_filename.startswith(_NOT_USERS)
+    if is_in_ours and not isinstance(error, (ValueError, TypeError, NotImplementedError)):
+        return
+    kept = None
+    for entry in reversed(entries):
+        if not entry.tb_frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__traceback__ = kept
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

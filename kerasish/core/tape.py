@@ -86,6 +86,9 @@ class GradientTape:
     def is_tracking(self, tensor: Tensor) -> bool:
         return tensor in self._tracked
 
+    def note_escape(self, tensor: Tensor) -> None:
+        """Hears that NumPy has been given the values of `tensor`."""
+
     def note_read(self, variable: Variable, value: Tensor) -> None:
         if (variable.trainable and self._watch_accessed_variables) or variable in self._reads:
             self._reads.setdefault(variable, {})[value] = None

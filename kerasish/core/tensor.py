@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kerasish import core
+from kerasish import core, tree
 from kerasish.core.context import context
+from kerasish.core.detached import call_numpy, marked, origin_of
 from kerasish.core.dtypes import FROM_NUMPY, DType
 from kerasish.core.errors import NotConcrete
 from kerasish.core.shapes import Dims, Shape, Size, Spec, Symbolic
@@ -70,6 +71,9 @@ class Operand:
         """The values, which the caller must not change."""
         raise NotImplementedError
 
+    def _escapes(self) -> None:
+        """Hears that the values are being handed to NumPy."""
+
     @property
     def shape(self) -> Shape:
         """The sizes, with `None` for those that are not known yet."""
@@ -104,6 +108,7 @@ class Operand:
 
     def numpy(self) -> Any:
         """A copy of the values: a NumPy array, or a NumPy scalar if there are no axes."""
+        self._escapes()
         return self.concrete().copy()[()]
 
     def item(self) -> Any:
@@ -117,6 +122,7 @@ class Operand:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("A tensor's values can only be handed to NumPy as a copy.")
+        self._escapes()
         return np.array(self.concrete(), dtype, order="C")
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -234,6 +240,18 @@ class Tensor(Operand):
                 "none yet. Use `ops` functions in place of NumPy, and `ops.where` in place of `if`."
             )
         return self.array
+
+    def _escapes(self) -> None:
+        for tape in context.tapes:
+            tape.note_escape(self)
+
+    def __array_wrap__(self, array: Any, _: Any = None, is_scalar: bool = False) -> Any:
+        return marked(array[()] if is_scalar else array, origin_of([self]))
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        given = tree.flatten([args, kwargs]) if context.tapes else ()
+        tensors = [x for x in given if isinstance(x, Tensor)]
+        return call_numpy(function, args, kwargs, origin_of(tensors))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name not in ("source", "assign")}

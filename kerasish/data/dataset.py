@@ -84,6 +84,10 @@ class Dataset(Pipeline):
     ) -> "Dataset":
         return Dataset(lambda: change(lazily(self._blocks)), count, forms, [self], is_slow)
 
+    def _as(self, role: str | None) -> "Dataset":
+        self._role = role
+        return self
+
     def _counted(self, rule: Callable[[int], int]) -> float | None:
         """The length that `rule` gives for this one, if that is a number."""
         count = self._count
@@ -163,11 +167,12 @@ class Dataset(Pipeline):
 
         def blocks() -> Blocks:
             generator = generator_for(counter._passes)
-            counter._passes += reshuffle_each_iteration is None or bool(reshuffle_each_iteration)
+            counter._passes += not is_fixed
             return shuffled(self._blocks(), size, generator)
 
         # A stage of its own counts the passes, since a cycle would keep the data alive.
-        counter = self._then(iter, self._count)
+        is_fixed = reshuffle_each_iteration is not None and not reshuffle_each_iteration
+        counter = self._then(iter, self._count)._as(None if is_fixed else "reshuffle")
         return Dataset(blocks, self._count, lambda forms: forms, [counter])
 
     def repeat(self, count: Any = None, name: str | None = None) -> "Dataset":
@@ -185,14 +190,14 @@ class Dataset(Pipeline):
         """The first `count` elements, or all if that is -1."""
         most = or_all(count)
         total = None if self._count is None else min(most, self._count)
-        return self._then(lambda blocks: streams.sliced(blocks, 0, most), total)
+        return self._then(lambda blocks: streams.sliced(blocks, 0, most), total)._as("take")
 
     def skip(self, count: Any, name: str | None = None) -> "Dataset":
         """All but the first `count` elements, or none if that is -1."""
         if (start := or_all(count)) == math.inf:
             return self.take(0)
         total = self._counted(lambda length: max(0, length - int(start)))
-        return self._then(lambda blocks: streams.sliced(blocks, start, math.inf), total)
+        return self._then(lambda blocks: streams.sliced(blocks, start, math.inf), total)._as("skip")
 
     def shard(self, num_shards: Any, index: Any, name: str | None = None) -> "Dataset":
         """Every `num_shards`th element, from element `index` on."""
@@ -416,7 +421,7 @@ class Dataset(Pipeline):
         cache = FileCache(os.fsdecode(filename)) if filename else MemoryCache()
         result = Dataset(lambda: cache.blocks(self._blocks), self._count, lambda x: x, [self])
         result._is_slow = lambda: bool(filename) or (not cache.is_full() and self._is_slow())
-        return result
+        return result._as("cache")
 
     def prefetch(self, buffer_size: Any, name: str | None = None) -> "Dataset":
         """The same elements, made ahead by a thread if that takes files or Python code."""

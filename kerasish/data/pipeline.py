@@ -39,10 +39,12 @@ class Pipeline:
     # What a compiled function could read from a dataset is refused when it tries.
     _unguarded = frozenset(
         {"_blocks", "_count", "_derive", "_inputs", "_is_sure", "_forms", "_passes", "_is_slow"}
-        | {"_moved", "_options"}
+        | {"_moved", "_options", "_role"}
     )
     # How many shuffled passes have begun.
     _passes = 0
+    # "reshuffle", "take", "skip" or "cache": by these `fit` can tell that a split leaks.
+    _role: str | None = None
 
     def __init__(
         self,

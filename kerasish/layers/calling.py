@@ -8,8 +8,8 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core import DType, Tensor, convert
-from kerasish.core.context import initializing
-from kerasish.core.errors import notify
+from kerasish.core.context import context, initializing
+from kerasish.core.errors import notify, shorten_traceback
 from kerasish.layers import rehearsal
 from kerasish.layers.call_stack import thread
 from kerasish.layers.input_spec import check_inputs
@@ -112,11 +112,16 @@ class Caller(Tracker):
         ):
             args = (x if x.dtype is dtype else convert(x, dtype),)
         else:
-            args, kwargs = self._call_signature.normalized(args if x is None else (x,), kwargs)
-            self._call_signature.check(args, kwargs, type(self).__name__)
-            if any(map(is_keras_tensor, tree.flatten([args, *kwargs.values()]))):
-                return record_call(self, args, kwargs, self._infer_outputs(args, kwargs))
-            args, kwargs, masks = self._prepare(args, kwargs)
+            try:
+                args, kwargs = self._call_signature.normalized(args if x is None else (x,), kwargs)
+                self._call_signature.check(args, kwargs, type(self).__name__)
+                if any(map(is_keras_tensor, tree.flatten([args, *kwargs.values()]))):
+                    return record_call(self, args, kwargs, self._infer_outputs(args, kwargs))
+                args, kwargs, masks = self._prepare(args, kwargs)
+            except Exception as error:
+                if not (thread.stack.layers or context.trace):
+                    shorten_traceback(error)
+                raise
 
         stack = thread.stack
         layers, outer_training = stack.layers, stack.training
@@ -143,6 +148,9 @@ class Caller(Tracker):
             return outputs
         except Exception as error:
             self._explain(error, args)
+            # A trace reads the whole traceback, to tell our errors from those of users' code.
+            if len(layers) == 1 and not context.trace:
+                shorten_traceback(error)
             raise
         finally:
             layers.pop()

@@ -1,5 +1,6 @@
 """How often predictions are right. Each function gives 1 or 0 for each prediction."""
 
+import math
 from typing import Any
 
 from kerasish import ops
@@ -7,6 +8,9 @@ from kerasish.core import Tensor, convert
 from kerasish.core.dtypes import floatx
 from kerasish.losses.alignment import label_pair, one_hot_pair, same_shape
 from kerasish.metrics.reduction import MeanMetricWrapper
+
+# It is told from a 0.5 that the user gives by its identity.
+USUAL_THRESHOLD = 0.5
 
 
 def accuracy(y_true: Any, y_pred: Any) -> Tensor:
@@ -78,12 +82,28 @@ class Accuracy(MeanMetricWrapper):
 
 
 class BinaryAccuracy(MeanMetricWrapper):
-    """The mean of `binary_accuracy`."""
+    """The mean of `binary_accuracy`. Beside a from-logits loss, the default threshold is 0."""
+
+    threshold: float
 
     def __init__(
-        self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
+        self,
+        name: str | None = "binary_accuracy",
+        dtype: Any = None,
+        threshold: float = USUAL_THRESHOLD,
     ) -> None:
         super().__init__(binary_accuracy, name, dtype, threshold=threshold)
+
+    def _config_value(self, name: str) -> Any:
+        # In Keras's files 0.5 is the default. This stands for a chosen one, and acts the same.
+        if name == "threshold" and self.threshold == 0.5 and self.threshold is not USUAL_THRESHOLD:
+            return math.nextafter(0.5, 1)
+        return super()._config_value(name)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        kept = {name: x for name, x in config.items() if (name, x) != ("threshold", 0.5)}
+        return super().from_config(kept)
 
 
 class CategoricalAccuracy(MeanMetricWrapper):

@@ -191,12 +191,22 @@ class Trainable(keras2.ModelSpellings):
         with GradientTape() as tape:
             y_pred = self(x, training=True)
             loss = _tracked_loss(self, x, y, y_pred, sample_weight, training=True)
+        training.check_loss(loss)
         # The metrics come first, so that data that they refuse leaves the weights as they were.
         logs = self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
         if weights := self.trainable_weights:
-            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+            gradients = tape.gradient(loss, weights)
+            if all(gradient is None for gradient in gradients):
+                with training.Slopes() as slopes:  # Once more, to find the cause.
+                    loss = _tracked_loss(self, x, y, self(x, training=True), sample_weight, True)
+                slopes.require(loss, "the weights")
+            self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
         else:
-            notify("The model has no trainable weights, so training leaves it as it is.")
+            notify(
+                "The model has no trainable weights, so training leaves it as it is. `trainable` "
+                "takes effect at once, even after `compile`: set it to True before this step (for "
+                "a GAN's critic, and to False again before the combined model's)."
+            )
         return logs
 
     def test_step(self: Any, data: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
+    from kerasish.training.finite import check_loss
     from kerasish.training.objective import Objective
     from kerasish.training.profiling import profile
     from kerasish.training.progress import Progress
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
         predict,
         predict_batch,
     )
+    from kerasish.training.slopes import Slopes
     from kerasish.training.sources import open_source, positive
     from kerasish.training.steps import Steps, as_logs
 else:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from kerasish import losses, ops, tree
 from kerasish.core import Tensor
-from kerasish.core.context import initializing
+from kerasish.core.context import context, initializing
 from kerasish.core.primitives.checks import check
 from kerasish.layers.inputs import masks_of
 from kerasish.metrics import Mean
 from kerasish.naming import snake_case
 from kerasish.serialization import is_ours
 from kerasish.training.outputs import Outputs, targets_for, unused_name
+from kerasish.training.slopes import Slopes
 
 
 def _as_loss(identifier: Any) -> losses.Loss | None:
@@ -69,6 +70,32 @@ def _checked_if_binary(loss: losses.Loss, target: Any, output: Any, weights: Any
     return check(target, valid, problem, fix)
 
 
+def _refuse_constant(output: Any) -> None:
+    source = getattr(output, "logits", None)
+    if source and source[:2] == ("softmax", output.ndim - 1) and output.dims[-1] == 1:
+        raise ValueError(
+            f"The output of shape {output.shape} is a softmax over one unit, which is always 1 and "
+            'learns nothing. Use "sigmoid" for two classes, or no activation for a regression.'
+        )
+
+
+def _is_built_in(loss: losses.Loss) -> bool:
+    return is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss)))
+
+
+def _with_slope(loss: losses.Loss, target: Any, output: Any, weights: Any) -> Tensor:
+    """The value of a user's loss, unless it is being differentiated and has no gradient."""
+    tensors = [x for x in tree.flatten(output) if isinstance(x, Tensor)]
+    tracked = [x for x in tensors if any(tape.is_tracking(x) for tape in context.tapes)]
+    if not tracked:
+        return loss(target, output, weights)
+    with Slopes(watch_accessed_variables=False) as slopes:
+        slopes.watch(tracked)
+        value = loss(target, output, weights)
+    slopes.require(value, "the predictions")
+    return value
+
+
 class _Term(NamedTuple):
     loss: losses.Loss
     factor: Any
@@ -91,6 +118,7 @@ class CompiledLoss:
             raise ValueError("Received `loss_weights`, but no `loss` for them to weight.")
         self.outputs: Outputs | None = None
         self.metrics: list[Mean] = []
+        self._terms: list[_Term] = []
 
     def build(self, outputs: Outputs) -> None:
         """Gives each output its losses."""
@@ -137,12 +165,30 @@ class CompiledLoss:
         for number, (loss, factor, positions, key) in enumerate(self._terms):
             output = predictions[positions[0]] if key is None else y_pred[key]
             target = tree.pack_sequence_as(output, [targets[n] for n in positions])
+            _refuse_constant(output)
             target = _checked_if_binary(loss, target, output, weights[positions[0]])
-            value = loss(target, output, weights[positions[0]])
+            if _is_built_in(loss) or (isinstance(factor, Real) and not factor):
+                value = loss(target, output, weights[positions[0]])
+            else:
+                value = _with_slope(loss, target, output, weights[positions[0]])
             if self.metrics:
                 self.metrics[number].update_state(ops.mean(value), batch_size_of(output))
             values.append(value if factor is None else value * factor)
         return sum(values[1:], values[0])
+
+    def from_logits(self, position: int) -> losses.Loss | None:
+        """One of our losses that takes this output for logits, if there is any."""
+        ours = (t.loss for t in self._terms if position in t.positions and _is_built_in(t.loss))
+        return next((loss for loss in ours if getattr(loss, "from_logits", False)), None)
+
+    def class_targets(self, y: Any) -> list[Any]:
+        """Those of the targets that a cross-entropy or a hinge takes for classes."""
+        return [
+            self._targets(y)[position]
+            for loss, _, (position, *_), _ in self._terms
+            if _is_built_in(loss)
+            and name_of(getattr(loss, "fn", loss)).endswith(("crossentropy", "hinge"))
+        ]
 
     def check_targets(self, y: Any, like: list[Tensor], weights: Any, outputs: Any) -> None:
         """Has those losses that are ours look at `y`, beside predictions `like` the `outputs`."""
@@ -150,6 +196,6 @@ class CompiledLoss:
             return
         targets = self._targets(y)
         for loss, _, (position, *_), _ in self._terms:
-            if is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss))):
+            if _is_built_in(loss):
                 loss(targets[position], like[position])
                 _checked_if_binary(loss, targets[position], outputs[position], weights)

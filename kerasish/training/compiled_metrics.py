@@ -2,19 +2,25 @@
 
 from typing import Any, NamedTuple
 
-from kerasish import metrics, tree
+from kerasish import losses, metrics, ops, tree
 from kerasish.core import Tensor, Variable, convert
 from kerasish.core.context import initializing
+from kerasish.core.errors import notify
 from kerasish.losses.alignment import align_targets
 from kerasish.metrics import Metric
+from kerasish.metrics.accuracies import USUAL_THRESHOLD
 from kerasish.serialization import is_ours
-from kerasish.training.compiled_loss import map_objects, name_of
+from kerasish.training.compiled_loss import CompiledLoss, map_objects, name_of
 from kerasish.training.outputs import Outputs, targets_for, unused_name
 
 # Names whose meaning depends on the shapes: binary, for class indices, for one-hot targets.
 _ACCURACIES = "BinaryAccuracy", "SparseCategoricalAccuracy", "CategoricalAccuracy"
 _ENTROPIES = "BinaryCrossentropy", "SparseCategoricalCrossentropy", "CategoricalCrossentropy"
 _BY_SHAPE = {"accuracy": _ACCURACIES, "acc": _ACCURACIES, "crossentropy": _ENTROPIES}
+UNWEIGHTED = (
+    "The sample weights count in the loss, but not in `metrics`. For metrics that follow them, "
+    "use `weighted_metrics`; pass `weighted_metrics=[]` if none should."
+)
 
 
 class _Entry(NamedTuple):
@@ -46,17 +52,46 @@ def _as_metric(identifier: Any, target: Any, output: Tensor) -> Metric:
     return found
 
 
+def _expects_probabilities(metric: Any) -> bool:
+    """Whether one of our metrics would misread logits. A chosen threshold is for the raw output."""
+    if not is_ours(type(metric)) or getattr(metric, "from_logits", False):
+        return False
+    if hasattr(metric, "init_thresholds"):
+        return metric.init_thresholds is None and getattr(metric, "top_k", None) is None
+    function = getattr(metric, "fn", None)
+    if function is metrics.binary_accuracy:
+        return getattr(metric, "threshold", USUAL_THRESHOLD) is USUAL_THRESHOLD
+    return isinstance(metric, metrics.AUC) or function in (
+        losses.binary_crossentropy,
+        losses.binary_focal_crossentropy,
+        losses.categorical_crossentropy,
+        losses.categorical_focal_crossentropy,
+        losses.sparse_categorical_crossentropy,
+        losses.kl_divergence,
+    )
+
+
+def _probabilities(loss: Any, output: Tensor) -> Tensor:
+    """What the from-logits `loss` makes of `output`."""
+    if output.logits:  # It is a probability already, about which the loss gives a notice.
+        return output
+    is_binary = loss.fn in (losses.binary_crossentropy, losses.binary_focal_crossentropy)
+    result = ops.sigmoid(output) if is_binary else ops.softmax(output, getattr(loss, "axis", -1))
+    result._keras_mask = output._keras_mask
+    return result
+
+
 class CompiledMetrics:
     """Has the methods of a Metric, with a dict as its result. It is built by its first update."""
 
     name = "compile_metrics"
 
-    def __init__(self, plain: Any, weighted: Any, output_names: Any) -> None:
+    def __init__(self, plain: Any, weighted: Any, output_names: Any, loss: CompiledLoss) -> None:
         self._given = {
             "metrics": map_objects(_checked, plain),
             "weighted_metrics": map_objects(_checked, weighted),
         }
-        self._output_names = output_names
+        self._output_names, self._loss = output_names, loss
         self.is_empty = all(leaf is None for leaf in tree.flatten(self._given))
         self.outputs: Outputs | None = None
         self.entries: dict[str, _Entry] = {}
@@ -114,11 +149,15 @@ class CompiledMetrics:
         predictions = tree.flatten(y_pred)
         for metric, position, is_weighted in self.entries.values():
             pair = targets[position], predictions[position]
+            if (loss := self._loss.from_logits(position)) and _expects_probabilities(metric):
+                pair = pair[0], _probabilities(loss, pair[1])
             if not is_ours(type(metric)):  # Ours see to it themselves.
                 pair = align_targets(*pair), pair[1]
             if is_weighted:
                 metric.update_state(*pair, sample_weight=weights[position])
             else:
+                if weights[position] is not None and self._given["weighted_metrics"] is None:
+                    notify(UNWEIGHTED)
                 metric.update_state(*pair)
 
     def reset_state(self) -> None:

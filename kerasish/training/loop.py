@@ -11,6 +11,7 @@ from kerasish import tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue
 from kerasish.jit import Program
+from kerasish.training.finite import Fallback, explained, failed_loss
 from kerasish.training.sources import Arrays, Source, Stretch, locate
 from kerasish.training.steps import as_logs
 
@@ -30,6 +31,8 @@ class Loop:
         self._programs: dict[int, Program | None] = {}
         self._reset: Program | None = None
         self._is_compiled = False
+        self.steps_taken = 0
+        self.fallback = Fallback(model)
 
     def check(self, values: bool) -> list[str] | None:
         """Raises for what is wrong with the data's shapes, and its `values`, but takes no step.
@@ -52,8 +55,12 @@ class Loop:
         self._is_compiled = program is not None
         return list(program.pack(program.graph.outputs)) if program else None
 
-    def measure(self, epoch: int = 0, done: int = 0) -> dict[str, Any]:
-        """One epoch, or its rest after `done` steps. Returns the logs of its last step, if any."""
+    def measure(self, epoch: int = 0, done: int = 0, shown: int = 0) -> dict[str, Any]:
+        """One epoch, or its rest after `done` steps. Returns the logs of its last step, if any.
+
+        `epoch` counts the passes over the data, and `shown` the epochs of this `fit`.
+        """
+        self._shown = shown
         if not done:
             self._reset_metrics()
         last = deque(self._results(epoch, done), maxlen=1)
@@ -89,11 +96,21 @@ class Loop:
                     callbacks.call(f"on_{mode}_batch_begin", done, {})
                     self._forget_programs()
                 run = self._run_rows if type(portion) is Stretch else self._run_batch
-                for count, result in run(portion):
-                    done += count
-                    if progress:
-                        progress.advance(mode, done, source.steps, self._logs(result))
-                    yield result
+                first = done
+                try:
+                    for count, latest in run(portion):
+                        # A native call that fails at its first step has no result.
+                        done, result = done + count, latest if count else result
+                        self.steps_taken += count
+                        if progress and count:
+                            progress.advance(mode, done, source.steps, self._logs(result))
+                        if count:
+                            yield result
+                except InvalidValue as error:
+                    if not failed_loss(error):
+                        raise
+                    yield self._stop_at(error, portion, done, done - first)
+                    return
                 if is_watched and done % group == 0:
                     callbacks.call(f"on_{mode}_batch_end", done - 1, self._logs(result))
                     if getattr(self.model, _STOP_FLAGS[mode]):
@@ -103,6 +120,23 @@ class Loop:
         finally:
             if progress:
                 progress.hide()
+
+    def _stop_at(self, error: InvalidValue, portion: Any, done: int, index: int) -> dict[str, Any]:
+        """Raises for a loss that is not finite, unless a callback sees it and stops training."""
+        story = self.fallback.recover()
+        logs = self.model.get_metrics_result() | failed_loss(error)
+        if self.mode in self.callbacks.watched_modes:
+            self.callbacks.call("on_train_batch_end", done, self._logs(logs))
+            if self.model.stop_training:
+                return logs
+        when = f" in epoch {self._shown + 1}, batch {done + 1}"
+        if story:
+            raise ValueError(f"{error.problem}{when}. {story}") from None
+        rows: Any = ()
+        if type(portion) is Stretch:
+            rows = portion.rows[index * portion.size :][: portion.size]
+            portion = portion.batch(rows)
+        raise explained(error, when, portion, rows if type(self.source) is Arrays else ()) from None
 
     def _forget_programs(self) -> None:
         if self.callbacks.runs_users_code:

@@ -3,14 +3,21 @@
 from typing import Any
 
 from kerasish import ops
+from kerasish.core.errors import notify
 from kerasish.metrics import Mean
 from kerasish.training.compiled_loss import CompiledLoss, batch_size_of
 from kerasish.training.compiled_metrics import CompiledMetrics
 from kerasish.training.outputs import Outputs, symbolic
 
 
+def _steps_of(model: Any) -> int:
+    return int(getattr(model.optimizer, "iterations", 0))
+
+
 class Objective:
     """A model's losses and metrics, in one object so that the model does not track their state."""
+
+    _unguarded = frozenset({"_critics"})
 
     def __init__(
         self, model: Any, loss: Any, loss_weights: Any, metrics: Any, weighted_metrics: Any
@@ -18,7 +25,15 @@ class Objective:
         names = getattr(model, "output_names", None)
         self.tracker = Mean(name="loss")
         self.loss = CompiledLoss(loss, loss_weights, names)
-        self.metrics = CompiledMetrics(metrics, weighted_metrics, names)
+        self.metrics = CompiledMetrics(metrics, weighted_metrics, names, self.loss)
+        # Each frozen inner model that trains by itself too, with its number of steps so far.
+        self._critics = {
+            layer: _steps_of(layer)
+            for layer in model._flatten_layers()
+            if layer is not model
+            and getattr(layer, "compiled", False)
+            and not layer.trainable_weights
+        }
         # A Functional model's outputs are known already, so mistakes in their names show now.
         if symbolic(model, "outputs"):
             outputs = Outputs(model.output, names)
@@ -30,6 +45,17 @@ class Objective:
         """The tracker of the total loss, the compiled metrics, and each output's loss."""
         compiled = [] if self.metrics.is_empty else [self.metrics]
         return [self.tracker, *compiled, *self.loss.metrics]
+
+    def review_critics(self) -> None:
+        """Gives a notice if this model would train the critic that a GAN trains against."""
+        for critic, steps in list(self._critics.items()):
+            if critic.trainable_weights and _steps_of(critic) != steps:
+                del self._critics[critic]
+                notify(
+                    f"{critic.name!r} was frozen when this model was compiled, but is trainable "
+                    "now, so this model trains it too. If it is a GAN's critic, set its "
+                    "`trainable = False` before each step of the combined model."
+                )
 
     def track(self, loss: Any, x: Any) -> None:
         """Adds the loss of the batch `x` to the mean, in which each row counts once."""

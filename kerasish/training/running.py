@@ -8,8 +8,12 @@ import numpy as np
 
 from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
+from kerasish.core.errors import InvalidValue, reporting
+from kerasish.training import suspicions
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
+from kerasish.training.compiled_metrics import UNWEIGHTED
+from kerasish.training.finite import explained, failed_loss
 from kerasish.training.loop import Loop
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.resuming import Run
@@ -68,8 +72,14 @@ def _open_validation(model: Any, data: Any, batch_size: Any, training_batch_size
         raise
 
 
+def _class_weights(model: Any, class_weight: Any) -> ClassWeights:
+    if reporting.given is not None:  # They are meant for the loss alone, so that needs no notice.
+        reporting.given.add(UNWEIGHTED)
+    return ClassWeights(model, class_weight)
+
+
 def _weighted(model: Any, source: Source, class_weight: Any) -> Source:
-    weights = ClassWeights(model, class_weight)
+    weights = _class_weights(model, class_weight)
     if isinstance(source, Stream):
         source.class_weights = weights
         return source
@@ -142,14 +152,18 @@ def fit(
             error.add_note("This is about the validation data.")
             raise
         names = names and tested and [*names, *(f"val_{name}" for name in tested)]
+        suspicions.about_the_split(model, source, testing.source)
     hooks.expect(names, testing is not None)
+    model._compiled_objective.review_critics()
 
     model.history, model.stop_training, logs = hooks.history, False, {}
     hooks.call("on_train_begin", {})
+    statistics = suspicions.MovingStatistics(model)
     # A backup may have moved the run on, even to its end.
     for epoch in () if run.is_over else range(run.epoch, epochs.stop):
         hooks.call("on_epoch_begin", epoch, {})
-        logs = training.measure(run.pass_of(epoch), run.steps) or run.logs
+        training.fallback.keep(epoch, training.steps_taken)
+        logs = training.measure(run.pass_of(epoch), run.steps, epoch) or run.logs
         if testing and epoch + 1 in validated:
             for name, value in _test(testing).items():
                 logs[f"val_{name}"] = value
@@ -158,6 +172,8 @@ def fit(
         hooks.call("on_epoch_end", epoch, logs)
         if model.stop_training:
             break
+    training.fallback.require_finite("in its last step")
+    statistics.review(training.steps_taken)
     if getattr(model.optimizer, "use_ema", False) and epochs:
         model.optimizer.finalize_variable_values(model.trainable_weights)
     hooks.call("on_train_end", logs)
@@ -205,10 +221,17 @@ def measure_batch(
     """One "train" or "test" step from fresh metrics."""
     data = as_batch(model, *parts)
     if class_weight is not None:
-        data = ClassWeights(model, class_weight).add_to(data)
+        data = _class_weights(model, class_weight).add_to(data)
     if not model.built:
         model._compiled_steps.build(mode, data)
-    return _reported(as_logs(model._compiled_steps[f"{mode}_on_batch"](data)), return_dict)
+    if mode == "train":
+        model._compiled_objective.review_critics()
+    try:
+        return _reported(as_logs(model._compiled_steps[f"{mode}_on_batch"](data)), return_dict)
+    except InvalidValue as error:
+        if failed_loss(error):
+            raise explained(error, "", data) from None
+        raise
 
 
 def predict_batch(model: Any, x: Any) -> Any:

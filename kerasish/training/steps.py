@@ -1,6 +1,7 @@
 """A model's steps as compiled functions of one batch of arrays."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from kerasish.core.errors import InvalidValue
 from kerasish.core.tensor import Operand
 from kerasish.layers import rehearsal
 from kerasish.serialization import is_ours
+from kerasish.training.finite import check_loss, undone_on_failure
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.sources import Arrays, locate
@@ -48,8 +50,15 @@ def _flat_logs(model: Any, logs: Any, method: str) -> dict[str, Any]:
 
 
 def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
-    step = model.train_step if method == "train_step" else model.test_step
-    return _flat_logs(model, step(_as_tensors(model, data)), method)
+    if method == "test_step":
+        return _flat_logs(model, model.test_step(_as_tensors(model, data)), method)
+    with nullcontext() if context.trace else undone_on_failure(model):
+        logs = _flat_logs(model, model.train_step(_as_tensors(model, data)), method)
+        if not is_ours(model.train_step):  # Ours checks its loss itself.
+            for name, value in logs.items():
+                if str(name).endswith("loss") and isinstance(value, (Operand, float)):
+                    check_loss(value, name)
+    return logs
 
 
 def _measure_afresh(method: str, model: Any, data: Any) -> dict[str, Any]:

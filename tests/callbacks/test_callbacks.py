@@ -181,7 +181,7 @@ def test_a_monitor_may_come_from_a_callback_or_skip_epochs():
 def test_terminate_on_nan(capsys):
     model, y = regressor(), np.where(np.arange(22) == 9, np.nan, VALUES[:, 0])
     assert len(fit(model, X, y, 4, callbacks=[callbacks.TerminateOnNaN()])["loss"]) == 1
-    assert int(model.optimizer.iterations) == 3
+    assert int(model.optimizer.iterations) == 2
     assert "Batch 2" in capsys.readouterr().out
     with pytest.raises(RuntimeError, match="nan"):
         fit(regressor(), X, y, callbacks=[callbacks.TerminateOnNaN(raise_error=True)])

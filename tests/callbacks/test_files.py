@@ -19,7 +19,7 @@ class Scripted(callbacks.Callback):
 
     def on_epoch_end(self, epoch, logs=None):
         logs["val_loss"] = self.losses.pop(0)
-        self.model.weights[-1].assign([logs["val_loss"]])
+        self.model.weights[-1].assign([np.nan_to_num(logs["val_loss"])])
 
 
 def mark(path):

@@ -42,6 +42,7 @@ PIPELINES = {
 
 
 @pytest.mark.parametrize("make", PIPELINES.values(), ids=PIPELINES)
+@pytest.mark.filterwarnings("ignore:The sample weights count")
 def test_fit_takes_the_steps_of_a_loop_in_few_calls(make, executor, monkeypatch):
     by_hand, dataset = new_model(), make()
     for batch in [*dataset, *dataset]:

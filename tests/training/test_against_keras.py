@@ -185,6 +185,7 @@ def test_eager_training_agrees(case):
     assert_like_keras(case, eagerly=True)
 
 
+@pytest.mark.filterwarnings("ignore:The sample weights count")
 def test_single_batches_agree():
     results = []
     for model in classifier(keras), classifier(kerasish):

@@ -124,6 +124,7 @@ def test_class_weights_of_a_stream_are_those_of_arrays():
     assert_same_logs(fit(classifier(), Batches(), class_weight=weights), expected, 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The sample weights count")
 def test_a_split_is_the_last_rows():
     held_out = X[16:], LABELS[16:], WEIGHTS[16:]
     expected = fit(

@@ -1,0 +1,121 @@
+"""Stops training at a loss that is NaN or infinite, with finite weights and the likely cause."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from kerasish import tree
+from kerasish.core import Tensor, Variable, convert
+from kerasish.core.errors import InvalidValue
+from kerasish.core.primitives.checks import check
+
+_FIX = (
+    "Lower the learning rate or set `clipnorm`, scale the inputs, and look in the model and the "
+    "loss for a log, root or division at 0."
+)
+_BAD_GRADIENT = (
+    "A step with a finite loss had a NaN or infinite update, as `sqrt` gives at 0, or a `where` "
+    "that hides a NaN only after computing with it."
+)
+# A copy of the variables costs about as much as a few steps.
+_STEPS_BETWEEN_COPIES = 1000
+
+
+def check_loss(loss: Any, name: str = "loss") -> None:
+    """Raises unless `loss` is finite. In compiled code, that comes before any assignment."""
+    loss = convert(loss)
+    if loss.dtype.kind == "f" and not (loss.node is None and np.isfinite(loss.concrete()).all()):
+        name = name.replace("{", "{{").replace("}", "}}")
+        check(loss, abs(loss) < math.inf, f"The {name} is {{value}}", _FIX)
+
+
+def failed_loss(error: InvalidValue) -> dict[str, float]:
+    """The log of the loss that `check_loss` refused. It is empty for any other error."""
+    name, _, value = error.problem.removeprefix("The ").rpartition(" is ")
+    return {name: float(value)} if error.fix == _FIX else {}
+
+
+def values_of(model: Any) -> dict[Variable, Tensor]:
+    """The weights and the optimizer's state as they are now. Variables copy when they change."""
+    variables = *model.weights, *getattr(model.optimizer, "variables", ())
+    return {variable: variable.read() for variable in variables}
+
+
+def restore(values: dict[Variable, Tensor]) -> None:
+    """Goes back to `values_of` a model."""
+    for variable, value in values.items():
+        variable.assign(value)
+
+
+@contextmanager
+def undone_on_failure(model: Any) -> Iterator[None]:
+    """Makes an eager step as atomic as a compiled one, for a loss that is not finite."""
+    before = values_of(model)
+    try:
+        yield
+    except InvalidValue:
+        restore(before)
+        raise
+
+
+def _bad_cell(batch: Any, rows: Any) -> str | None:
+    """The first value in a batch that is not finite. `rows` are its rows in the whole data."""
+    parts = batch if isinstance(batch, tuple) else (batch,)
+    for name, part in zip(("x", "y", "sample_weight"), parts, strict=False):
+        for path, array in tree.flatten_with_path(part):
+            if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
+                continue
+            if len(bad := np.argwhere(~np.isfinite(array))):
+                row, *rest = map(int, bad[0])
+                place = f"row {rows[row]}" if len(rows) else f"row {row} of that batch"
+                if rest:
+                    place += f", column {rest[0]}" if len(rest) == 1 else f", position {rest}"
+                keys = "".join(f"[{key!r}]" for key in path)
+                return f"{name}{keys} holds {array[tuple(bad[0])]} ({place})"
+    return None
+
+
+def explained(error: InvalidValue, when: str, batch: Any, rows: Any = ()) -> ValueError:
+    """The error for users, from that of `check_loss` in a step on `batch`."""
+    cell = _bad_cell(batch, rows)
+    fix = f"{cell}: fill in or drop such values." if cell else _FIX
+    return ValueError(f"{error.problem}{when}, so that step was not taken. {fix}")
+
+
+class Fallback:
+    """Earlier values of a model's variables, for when a step with a finite loss spoils them."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._due = model, 0
+        self._values: dict[Variable, Tensor] = {}
+
+    def keep(self, epoch: int, steps: int) -> None:
+        """Called at the start of each epoch, with the number of steps that `fit` has taken."""
+        if steps >= self._due:
+            self.require_finite(f"before epoch {epoch + 1}")
+            self._values, self._epoch = values_of(self._model), epoch
+            self._due = steps + _STEPS_BETWEEN_COPIES
+
+    def recover(self) -> str | None:
+        """If a weight is no longer finite, goes back to the kept values, and says so."""
+        for weight in self._model.trainable_weights:
+            is_known = weight in self._values and weight.dtype.kind == "f"
+            if is_known and not _is_finite(weight) and _is_finite(self._values[weight]):
+                restore(self._values)
+                return (
+                    f"The weight {weight.path!r} is not finite, so all are back to those at the "
+                    f"start of epoch {self._epoch + 1}. {_BAD_GRADIENT}"
+                )
+        return None
+
+    def require_finite(self, when: str) -> None:
+        """Raises, after going back, if a weight is no longer finite."""
+        if story := self.recover():
+            raise ValueError(f"Training failed {when}. {story} {_FIX}")
+
+
+def _is_finite(values: Variable | Tensor) -> bool:
+    return bool(np.isfinite(values.concrete()).all())
