@@ -258,6 +258,8 @@ def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set
             continue
         for operand in operands:
             needed.append(operand in reached and operand.dtype.kind == "f")
+        if context.labeller:
+            rule = _Labelled(rule, outs[0])
         for position, grad in enumerate(rule.backward(needed, grads, outs, *operands)):
             if grad is not None:
                 operand = operands[position]
