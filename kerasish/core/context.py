@@ -43,6 +43,8 @@ class Context(threading.local):
         self.made_variables = 0
         # Inside `Dataset.map`: the SeedGenerator that stands in for the global one.
         self.generator: Any = None
+        # In an eager training step: the value that each variable had before it was assigned.
+        self.journal: dict[Any, np.ndarray] | None = None
         # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
         # cost more than the op, but running in a prepared context is nearly free.
         silenced = contextvars.Context()

@@ -108,6 +108,8 @@ class Variable(Operand):
         """Replaces the value by one of the same shape, and returns it."""
         tensor = self._checked(convert(value, self.dtype))
         if not context.trace:
+            if (journal := context.journal) is not None and self not in journal:
+                journal[self] = self.peek()
             self.store(tensor.concrete())
         elif (deferred := context.trace.write(self, tensor)) is not None:
             return deferred

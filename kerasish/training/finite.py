@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import Tensor, Variable, convert
+from kerasish.core import Variable, convert
+from kerasish.core.context import context
 from kerasish.core.errors import InvalidValue
 from kerasish.core.primitives.checks import check
 
@@ -38,27 +39,19 @@ def failed_loss(error: InvalidValue) -> dict[str, float]:
     return {name: float(value)} if error.fix == _FIX else {}
 
 
-def values_of(model: Any) -> dict[Variable, Tensor]:
-    """The weights and the optimizer's state as they are now. Variables copy when they change."""
-    variables = *model.weights, *getattr(model.optimizer, "variables", ())
-    return {variable: variable.read() for variable in variables}
-
-
-def restore(values: dict[Variable, Tensor]) -> None:
-    """Goes back to `values_of` a model."""
-    for variable, value in values.items():
-        variable.assign(value)
-
-
 @contextmanager
-def undone_on_failure(model: Any) -> Iterator[None]:
-    """Makes an eager step as atomic as a compiled one, for a loss that is not finite."""
-    before = values_of(model)
+def undone_on_failure() -> Iterator[None]:
+    """Makes an eager step like a compiled one: if a check fails, no variable has changed."""
+    outer, journal = context.journal, dict[Variable, np.ndarray]()
+    context.journal = journal
     try:
         yield
     except InvalidValue:
-        restore(before)
+        for variable, value in journal.items():
+            variable.store(value)
         raise
+    finally:
+        context.journal = outer
 
 
 def _bad_cell(batch: Any, rows: Any) -> str | None:
@@ -90,21 +83,29 @@ class Fallback:
 
     def __init__(self, model: Any) -> None:
         self._model, self._due = model, 0
-        self._values: dict[Variable, Tensor] = {}
+        self._values: dict[Variable, np.ndarray] = {}
+        # Those of the compiled step, if there is one. To search the model takes longer.
+        self.variables: list[Variable] | None = None
 
     def keep(self, epoch: int, steps: int) -> None:
         """Called at the start of each epoch, with the number of steps that `fit` has taken."""
         if steps >= self._due:
             self.require_finite(f"before epoch {epoch + 1}")
-            self._values, self._epoch = values_of(self._model), epoch
+            model, self._epoch = self._model, epoch
+            variables = self.variables or [
+                *model.weights,
+                *getattr(model.optimizer, "variables", ()),
+            ]
+            self._values = {variable: variable.peek() for variable in variables}
             self._due = steps + _STEPS_BETWEEN_COPIES
 
     def recover(self) -> str | None:
         """If a weight is no longer finite, goes back to the kept values, and says so."""
-        for weight in self._model.trainable_weights:
-            is_known = weight in self._values and weight.dtype.kind == "f"
-            if is_known and not _is_finite(weight) and _is_finite(self._values[weight]):
-                restore(self._values)
+        for weight, old in self._values.items():
+            is_watched = weight.trainable and weight.dtype.kind == "f"
+            if is_watched and not np.isfinite(weight.peek()).all() and np.isfinite(old).all():
+                for variable, value in self._values.items():
+                    variable.store(value)
                 return (
                     f"The weight {weight.path!r} is not finite, so all are back to those at the "
                     f"start of epoch {self._epoch + 1}. {_BAD_GRADIENT}"
@@ -115,7 +116,3 @@ class Fallback:
         """Raises, after going back, if a weight is no longer finite."""
         if story := self.recover():
             raise ValueError(f"Training failed {when}. {story} {_FIX}")
-
-
-def _is_finite(values: Variable | Tensor) -> bool:
-    return bool(np.isfinite(values.concrete()).all())

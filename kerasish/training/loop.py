@@ -53,6 +53,7 @@ class Loop:
         elif values:
             return self.model._compiled_steps.check_eagerly(self.mode, source)
         self._is_compiled = program is not None
+        self.fallback.variables = program.variables if program else None
         return list(program.pack(program.graph.outputs)) if program else None
 
     def measure(self, epoch: int = 0, done: int = 0, shown: int = 0) -> dict[str, Any]:
@@ -123,8 +124,8 @@ class Loop:
 
     def _stop_at(self, error: InvalidValue, portion: Any, done: int, index: int) -> dict[str, Any]:
         """Raises for a loss that is not finite, unless a callback sees it and stops training."""
-        story = self.fallback.recover()
         logs = self.model.get_metrics_result() | failed_loss(error)
+        story = self.fallback.recover()
         if self.mode in self.callbacks.watched_modes:
             self.callbacks.call("on_train_batch_end", done, self._logs(logs))
             if self.model.stop_training:

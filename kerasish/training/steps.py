@@ -52,7 +52,7 @@ def _flat_logs(model: Any, logs: Any, method: str) -> dict[str, Any]:
 def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
     if method == "test_step":
         return _flat_logs(model, model.test_step(_as_tensors(model, data)), method)
-    with nullcontext() if context.trace else undone_on_failure(model):
+    with nullcontext() if context.trace else undone_on_failure():
         logs = _flat_logs(model, model.train_step(_as_tensors(model, data)), method)
         if not is_ours(model.train_step):  # Ours checks its loss itself.
             for name, value in logs.items():

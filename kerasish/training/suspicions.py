@@ -6,7 +6,7 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core.errors import notify
-from kerasish.layers.batch_normalization import BatchNormalization
+from kerasish.serialization import is_ours
 from kerasish.training.sources import Arrays, Source
 
 
@@ -17,7 +17,7 @@ def about_the_split(model: Any, training: Source, validation: Source) -> None:
             _about_classes(model._compiled_objective.loss, training, validation)
         return
     ours, theirs = (_cuts(getattr(source, "_dataset", None)) for source in (training, validation))
-    if any(shuffle is same and cut != other for shuffle, cut in ours for same, other in theirs):
+    if any(first is second and (a or b) for first, a in ours for second, b in theirs):
         notify(
             "The training and validation data are cut from one `shuffle` by `take` and `skip`. "
             "It reshuffles at each pass, so the model trains on the validation samples. Split "
@@ -25,16 +25,14 @@ def about_the_split(model: Any, training: Source, validation: Source) -> None:
         )
 
 
-def _cuts(dataset: Any) -> list[tuple[Any, tuple[Any, ...]]]:
-    """Each reshuffling stage that `dataset` reads only a part of, with the stages that cut it."""
+def _cuts(dataset: Any) -> list[tuple[Any, bool]]:
+    """Each reshuffling stage that `dataset` reads only a part of, and whether it skips any."""
     found = []
     pending: list[tuple[Any, tuple[Any, ...]]] = [(dataset, ())]
     for stage, cuts in pending:
         role = getattr(stage, "_role", None)
-        if role == "reshuffle" and "skip" in cuts:
-            found.append((stage, cuts))
-        elif role == "reshuffle" and cuts:
-            found.append((stage, ("take",)))
+        if role == "reshuffle" and cuts:
+            found.append((stage, "skip" in cuts))
         # A cache repeats one pass for all that read it.
         cuts = () if role == "cache" else (*cuts, role) if role in ("take", "skip") else cuts
         pending += [(source, cuts) for source in getattr(stage, "_inputs", ())]
@@ -69,11 +67,11 @@ class MovingStatistics:
         self._before = {
             layer: self._moments(layer)
             for layer in model._flatten_layers()
-            if isinstance(layer, BatchNormalization) and layer.built and layer.momentum < 1
+            if hasattr(layer, "moving_variance") and is_ours(type(layer)) and layer.momentum < 1
         }
 
     @staticmethod
-    def _moments(layer: BatchNormalization) -> np.ndarray:
+    def _moments(layer: Any) -> np.ndarray:
         return np.array([layer.moving_mean.concrete(), layer.moving_variance.concrete()], float)
 
     def review(self, steps: int) -> None:
