@@ -300,7 +300,7 @@ def built_in(module: Any, name: str, is_class: bool) -> Any:
 
 def _users_classes(name: str) -> list[type]:
     found: dict[type, None] = {}
-    pending: list[type] = [Configurable]
+    pending: list[Any] = [Configurable]
     while pending:
         subclasses = [cls for cls in pending.pop().__subclasses__() if cls not in found]
         found |= dict.fromkeys(subclasses)

@@ -170,8 +170,6 @@ class Sequential(Model):
                 return super().get_config()
             layers = [self._input_layer, *self._layers] if self._input_layer else self._layers
             config["layers"] = serialize(layers)
-        if self._input_layer is not None:
-            config["build_input_shape"] = self._input_layer.batch_shape
         return config
 
     def get_build_config(self) -> dict[str, Any] | None:

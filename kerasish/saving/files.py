@@ -186,9 +186,11 @@ def load_model(
         else:
             config = legacy_config.from_attributes(root.attributes)
         configs.apply_notes(config, notes.get("config", []))
+        if not (zipped and notes):
+            config = legacy_config.upgraded(config)
         token = postponed.is_on.set(True)
         try:
-            model = configs.make_model(config if notes else legacy_config.upgraded(config), compile)
+            model = configs.make_model(config, compile)
             if _is_legacy(contents):
                 legacy_weights.restore(model, root, by_name=False, skip_mismatch=False)
                 legacy_weights.restore_optimizer(model, root)

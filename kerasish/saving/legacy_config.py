@@ -21,6 +21,9 @@ _DROPPED: dict[str, Any] = {
     **dict.fromkeys(["query_shape", "key_shape", "value_shape", "input_length"], _ANY),
     **dict.fromkeys(["input_shape", "input_dim", "renorm_clipping", "renorm_momentum"], _ANY),
 }
+# Where an entry that names no module is from, by its key. Both losses and metrics have a `Hinge`.
+_MODULES = dict.fromkeys(["layers", "layer"], "keras.layers")
+_MODULES |= dict.fromkeys(["metrics", "weighted_metrics"], "keras.metrics")
 # TensorFlow's functions that mean the same as an op of Keras 3, with its name for them.
 _SAME_OPS = """add subtract multiply divide negative abs square sqrt rsqrt exp log sin cos tanh
 sigmoid relu softmax maximum minimum less less_equal greater greater_equal equal not_equal cast
@@ -33,9 +36,19 @@ _OP_ARGUMENTS = {"y": "x2", "b": "x2", "shape": "newshape", "perm": "axes", "sli
 _OP_ARGUMENTS |= {"clip_value_min": "x_min", "clip_value_max": "x_max"}
 
 
+def _drop_modules(entry: dict[str, Any]) -> None:
+    """Keras builds the Sequential models of an `.h5` file only if their layers name no module."""
+    if entry["class_name"] in ("Sequential", "Functional"):
+        for layer in entry["config"]["layers"]:
+            _drop_modules(layer)
+            if entry["class_name"] == "Sequential":
+                del layer["module"]
+
+
 def attributes_of(config: dict[str, Any]) -> dict[str, Any]:
     """A model's config as the attributes of an `.h5` file."""
     settings = dict(config.pop("compile_config", {}))
+    _drop_modules(config)
     texts = {"model_config": config}
     if "optimizer" in settings:
         texts["training_config"] = {"optimizer_config": settings.pop("optimizer"), **settings}
@@ -156,18 +169,21 @@ def _upgrade_arguments(name: str, config: dict[str, Any]) -> None:
                 del config[key]
 
 
-def upgraded(value: Any) -> Any:
+def upgraded(value: Any, module: str | None = None) -> Any:
     """A config as Keras 3 would write it. One that is so already stays the same."""
     if isinstance(value, list):
-        return list(map(upgraded, value))
+        return [upgraded(item, module) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get("class_name") == "__tuple__" and "items" in value:
         return tuple(upgraded(value["items"]))
-    value = {key: upgraded(item) for key, item in value.items()}
+    inner = None if is_entry(value) else module
+    value = {key: upgraded(item, _MODULES.get(key, inner)) for key, item in value.items()}
     if not is_entry(value):
         return value
     name, config = value["class_name"], value["config"]
+    if module and not value.get("registered_name"):
+        value.setdefault("module", module)
     if name == "Sequential" and isinstance(config, list):
         config = value["config"] = {"layers": config}
     if isinstance(config, dict):

@@ -112,8 +112,7 @@ def test_ops_are_replayed_for_any_sizes(executor):
         expected = data.mean((1, 2)) * 2 + data.mean()
         assert_allclose(model(data), expected, atol=1e-6)
         assert_allclose(run_compiled(model, data, symbolic_batch=True)[0], expected, atol=1e-6)
-    with pytest.raises(NotImplementedError, match="ops"):
-        model.get_config()
+        assert_allclose(Model.from_config(model.get_config())(data), expected, atol=1e-6)
 
 
 def test_extra_arguments_masks_and_logits_are_replayed():

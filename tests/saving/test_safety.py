@@ -107,7 +107,7 @@ def test_a_weights_file_may_be_edited_with_h5py(tmp_path):
     with h5py.File(path, "r+") as file:
         file["layers/dense/vars/1"][...] = 7
     model.load_weights(path)
-    assert_array_equal(model.layers[1].bias, [7] * 5)
+    assert_array_equal(model.layers[2].bias, [7] * 5)
 
 
 @pytest.mark.parametrize("way", ["link", "soft", "storage", "virtual", "cycle", "deep", "filter"])

@@ -9,6 +9,7 @@ def dense(keras):
         [
             keras.Input((6, 4)),
             layers.Flatten(),
+            layers.Identity(),
             layers.Dense(5, "relu", kernel_regularizer="l2", kernel_constraint="max_norm"),
             layers.BatchNormalization(),
             layers.Dense(2),

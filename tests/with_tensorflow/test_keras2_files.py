@@ -70,7 +70,8 @@ OPTIMIZERS = [
 def test_a_model_loads_and_takes_the_same_next_step(number, make, tmp_path):
     theirs, path = make(keras2), str(tmp_path / "model.h5")
     loss = keras2.losses.Huber() if number % 2 else "mse"
-    theirs.compile(OPTIMIZERS[number % 4](), loss, ["mae", "accuracy"], run_eagerly=True)
+    metrics = ["mae", "accuracy", keras2.metrics.Hinge()]
+    theirs.compile(OPTIMIZERS[number % 4](), loss, metrics, run_eagerly=True)
     theirs.train_on_batch(X, Y)
     theirs.save(path)
     ours = kerasish.models.load_model(path)
