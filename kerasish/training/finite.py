@@ -21,8 +21,8 @@ _BAD_GRADIENT = (
     "A step with a finite loss had a NaN or infinite update, as `sqrt` gives at 0, or a `where` "
     "that hides a NaN only after computing with it."
 )
-# A copy of the variables costs about as much as a few steps.
-_STEPS_BETWEEN_COPIES = 1000
+# A copy of the variables costs as much as some dozens of the quickest steps.
+_STEPS_BETWEEN_COPIES = 5000
 
 
 def check_loss(loss: Any, name: str = "loss") -> None:
