@@ -15,12 +15,11 @@ from kerasish.core.graph import Node
 from kerasish.core.primitives.control import Cond, Scan
 from kerasish.core.shapes import Spec
 from kerasish.executors.native import driver
-from kerasish.executors.native.body import SLICE_NUMBER, Body, Cut
-from kerasish.executors.native.contraction import emit_contraction
+from kerasish.executors.native.body import SLICE_NUMBER, Cut
 from kerasish.executors.native.grouping import Group
+from kerasish.executors.native.kernels import kernel_of
 from kerasish.executors.native.layouts import Buffer, layout
 from kerasish.executors.native.linker import Routine
-from kerasish.executors.native.loops import emit_loops
 from kerasish.executors.native.memory import arrange, whole_lines
 from kerasish.executors.native.nodes import After, Nested, OnHost
 from kerasish.executors.native.outline import Outline, operands_of
@@ -106,10 +105,8 @@ def _chunks(items: int, cycles: float, target: Target, most: int) -> int:
 
 
 def _kernel(group: Group, buffers: Mapping[Node, Buffer], target: Target, cut: Cut | None) -> Call:
-    emit = emit_contraction if group.contraction else emit_loops
-    kernel, items, cycles, most = emit(Body(group, buffers, cut), target)
-    chunks = _chunks(items, cycles, target, most)
-    return Call(group, Routine(kernel.source()), kernel.words, items, chunks, cycles)
+    routine, words, items, cycles, most = kernel_of(group, buffers, target, cut)
+    return Call(group, routine, words, items, _chunks(items, cycles, target, most), cycles)
 
 
 def _walk_words(plan: Plan, passed: Sequence[tuple[Buffer, int, int]]) -> list[Any]:
