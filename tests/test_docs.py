@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
         "docs/compilation.md",
         "docs/sessions.md",
         "docs/tensorboard.md",
+        "docs/arrays.md",
         "docs/data.md",
         "docs/tensorflow.md",
         "docs/tensorflow-ops.md",

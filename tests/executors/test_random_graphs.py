@@ -6,8 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from kerasish import ops
+from kerasish.core import Spec, convert
 from kerasish.core.rewrites import simplify
+from kerasish.core.tracing import trace
+from kerasish.executors.native.plan import HostStep
+from kerasish.executors.native.target import host
 from kerasish.executors.reference import ReferenceExecutable
+from tests.executors import fuzzing
+from tests.executors.guards import GuardedExecutable
 from tests.executors.random_graphs import RandomProgram, assert_executors_agree, run_twice
 from tests.executors.running import TARGETS, assert_same_bits
 
@@ -20,6 +27,23 @@ def test_native_code_agrees_with_numpy_and_threads_change_no_bit(number, name, t
         results = [assert_executors_agree(seed, replace(TARGETS[name], threads=n)) for n in (1, 2)]
         for alone, shared in zip(*results, strict=True):
             assert_same_bits(shared, alone)
+
+
+@pytest.mark.parametrize("start", [0, 50])
+def test_harsh_graphs_agree_with_numpy_between_guard_bytes(start):
+    for seed in range(start, start + 50):
+        fuzzing.check(seed)
+
+
+def test_the_guards_see_a_stray_write():
+    x = np.ones((5, 3), "float32")
+    graph, _ = trace(lambda x: [ops.argsort(x @ x.T) + 1], [convert(x).spec])
+    native = GuardedExecutable(graph, host(), apart=True)
+    calls = native.runner.plan.calls
+    (sort,) = [word for call in calls for word in call.words if type(word) is HostStep]
+    sort._specs[-1], sort._compute = Spec((26,), sort._specs[-1].dtype), lambda x: 7
+    with pytest.raises(AssertionError, match="past a buffer"):
+        native.run([x], [])
 
 
 def test_the_graphs_have_odd_and_empty_sizes():

@@ -9,6 +9,7 @@ import numpy as np
 from kerasish import core
 from kerasish.core.dtypes import UINT32
 from kerasish.core.graph import Node
+from kerasish.core.memory import require
 from kerasish.core.primitive import Composite
 from kerasish.core.primitives.views import Iota, Reshape
 from kerasish.core.shapes import Dims, Spec, is_static
@@ -45,6 +46,8 @@ class RandomBits(Composite):
         return Spec(self.dims, UINT32)
 
     def compute(self, key: np.ndarray) -> np.ndarray:
+        # What is made of the bits takes up to six times their memory.
+        require(24 * math.prod(self.dims), f"Drawing random values of shape {self.dims}")
         out, keys = np.arange(math.prod(self.dims), dtype=np.uint32), _round_keys(key[0], key[1])
         for start in range(0, out.size, _CHUNK):
             out[start : start + _CHUNK] = _bits(out[start : start + _CHUNK], *keys)

@@ -50,8 +50,11 @@ def write(name: str, content: bytes) -> None:
             # One name in 256 starts like this, which spreads the cost of listing the folder.
             if name[1:3] == "00":
                 trim(path)
-            partial.write_bytes(_checksum(name, content) + content)
-            partial.replace(path / name)
+            try:
+                partial.write_bytes(_checksum(name, content) + content)
+                partial.replace(path / name)
+            finally:  # A full disk has no room for half a file.
+                partial.unlink(missing_ok=True)
 
 
 def trim(path: Path) -> None:

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from kerasish.core.graph import Constant, Graph, Node
+from kerasish.core.memory import require
 from kerasish.core.primitives.views import Reshape, Slice
 from kerasish.core.shapes import Spec
 from kerasish.executors.native.grouping import Group
@@ -33,6 +34,7 @@ _MANY_STREAMS = 9
 
 def allocate(size: int) -> np.ndarray:
     """`size` bytes that start on a cache line. A vector that starts in them can be read whole."""
+    require(size, "Running the model")
     memory = np.empty(size + 2 * CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size]
