@@ -1,6 +1,5 @@
 """What every dataset has: a way to make its blocks, a length, a spec, and iterators."""
 
-import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from kerasish import tree
 from kerasish.core import Tensor
 from kerasish.core.context import context
 from kerasish.core.errors import NotConcrete
+from kerasish.core.tensor_spec import TensorSpec
 from kerasish.data.blocks import Block, elements_of
 from kerasish.data.elements import Form, each, forms_of, parts
 
@@ -91,10 +91,7 @@ class Pipeline:
         def spec(leaf: Any) -> Any:
             if isinstance(leaf, Pipeline):
                 return DatasetSpec(leaf.element_spec)
-            # Fetched by name, since only `tf`, a layer above this one, has a use for the class.
-            return leaf and importlib.import_module("kerasish.tf").TensorSpec(
-                leaf.shape, leaf.dtype
-            )
+            return leaf and TensorSpec(leaf.shape, leaf.dtype)
 
         return tree.map_structure(spec, self._forms)
 

@@ -1,17 +1,17 @@
 """Tensors, variables and their types, as TensorFlow makes and describes them."""
 
 import threading
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kerasish import core
-from kerasish.core import Spec, Symbolic, Tensor, arithmetic, as_dtype, convert
+from kerasish.core import Tensor, arithmetic, as_dtype, convert
 from kerasish.core.context import context, recording_into
 from kerasish.core.tensor import Operand
 from kerasish.core.tensor_shape import TensorShape
+from kerasish.core.tensor_spec import TensorSpec
 from kerasish.tf.spelling import only
 
 __all__ = [
@@ -76,34 +76,6 @@ class IndexedSlices(NamedTuple):
     values: Any
     indices: Any
     dense_shape: Any = None
-
-
-@dataclass(frozen=True, repr=False)
-class TensorSpec:
-    """A shape, in which sizes may be `None`, and a dtype."""
-
-    shape: Any
-    dtype: Any = "float32"
-    name: str | None = field(default=None, compare=False)
-
-    def __post_init__(self) -> None:
-        vars(self).update(shape=TensorShape(self.shape), dtype=as_dtype(self.dtype))
-
-    @classmethod
-    def from_tensor(cls, tensor: Any, name: str | None = None) -> "TensorSpec":
-        return cls(tensor.shape, tensor.dtype, name)
-
-    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
-        other = spec_or_tensor
-        return self.dtype is as_dtype(other.dtype) and self.shape.is_compatible_with(other.shape)
-
-    def symbolic(self, rank: int) -> Spec:
-        """The spec with a symbol for each unknown size, and `rank` axes if it does not say."""
-        sizes = [None] * rank if self.shape.rank is None else self.shape
-        return Spec(tuple([Symbolic() if size is None else size for size in sizes]), self.dtype)
-
-    def __repr__(self) -> str:
-        return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
 
 
 class _Scope(threading.local):
