@@ -6,6 +6,6 @@ from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
     from kerasish.data.dataset import Dataset
-    from kerasish.data.text import CsvDataset, TextLineDataset, decode_csv, make_csv_dataset
+    from kerasish.data.text import CsvDataset, TextLineDataset, make_csv_dataset
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -233,7 +233,6 @@ def decode_csv(
     use_quote_delim: bool = True,
     na_value: str = "",
     select_cols: Sequence[int] | None = None,
-    name: str | None = None,
 ) -> list[Tensor]:
     """A tensor for each column of the lines in `records`. The arguments are `CsvDataset`'s."""
     lines, columns = convert(records).concrete(), _columns(record_defaults, select_cols)

@@ -1,11 +1,13 @@
 """`tf.io`: files, and the images and records in them."""
 
-from kerasish.data.text import decode_csv
+from kerasish.data import text
 from kerasish.tf.codecs import *
 from kerasish.tf.io import gfile
 from kerasish.tf.io.files import *
 from kerasish.tf.missing import OutOfScope
+from kerasish.tf.spelling import op
 
+decode_csv = op(text.decode_csv)
 _RECORDS = ("TFRecord", "Feature", "parse_", "serialize_")
 
 
