@@ -84,6 +84,23 @@ def test_sizes_that_only_a_run_knows(session, executor):
         keras.ops.stack([anything, anything]).eval({anything: TABLE})
 
 
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "std", "transpose", "ravel", "flip"])
+def test_a_keras_op_never_takes_an_unknown_rank_for_a_scalar(name):
+    op = getattr(keras.ops, name)
+    for before in (lambda x: x), (lambda x: x * 2), keras.ops.exp:
+        anything = tf.placeholder(tf.float32)
+        result = tf.identity(op(before(anything))) + 0 * tf.cast(tf.size(anything), tf.int32)
+        with pytest.raises(ValueError, match="unknown rank"):
+            result.eval({anything: TABLE})
+
+
+def test_a_keras_op_takes_a_scalar_for_an_unknown_rank():
+    anything, shown = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
+    assert keras.ops.sum(anything * 2).eval({anything: 3}) == 6
+    assert "unknown" in str(shown) and not shown.shape
+    assert tf.reduce_sum(shown).eval({shown: TABLE}) == 3
+
+
 def test_gradients(session, executor):
     a, x = tf.constant(1.0), tf.placeholder(tf.float32)
     b = tf.identity(2 * a)

@@ -11,7 +11,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from kerasish.core import Spec, Tensor, Variable
 from kerasish.core.arithmetic import full
@@ -22,6 +22,7 @@ from kerasish.core.shapes import is_static
 from kerasish.core.tracing import Trace, node_of, placeholder
 from kerasish.layers.call_stack import thread as layer_calls
 from kerasish.naming import snake_case
+from kerasish.tf.compat.v1.unranked import Unranked
 
 # What an operation does in a run: `(run, *values of its inputs)` to a list of its outputs.
 Step = Callable[..., Sequence[Tensor]]
@@ -222,7 +223,8 @@ class Graph:
         for index, tensor in enumerate(outputs):
             vars(tensor).update(name=f"{operation.name}:{index}", op=operation, graph=self)
             if tensor.node in self.vague:  # There is only a guess to check a shape against.
-                vars(tensor)["set_shape"] = lambda shape: None
+                vars(tensor).update(set_shape=lambda shape: None, dims=tensor.dims or Unranked())
+                cast(Node, tensor.node).spec = tensor.spec
         return operation
 
     def constant(self, value: Tensor) -> Tensor:

@@ -23,6 +23,10 @@ from kerasish.jit.choice import compile_graph
 from kerasish.tf import errors
 from kerasish.tf.compat.v1.graphs import Graph, Operation, defaults, get_default_graph, is_seed
 
+_UNKNOWN_RANK = (
+    "A Keras layer or op, a loop or a branch was given a tensor of unknown rank. "
+    "Give its placeholder a `shape`, with None for unknown sizes."
+)
 _MOST_PLANS = 256
 
 
@@ -74,10 +78,7 @@ class Run(Trace):
         if isinstance(node.primitive, Argument) or (
             ranks_differ and not isinstance(node.primitive, (Elementwise, Cast))
         ):
-            raise ValueError(
-                "A Keras layer or op, a loop or a branch was given a tensor of unknown rank. "
-                "Give its placeholder a `shape`, with None for unknown sizes."
-            )
+            raise ValueError(_UNKNOWN_RANK)
         return [node.primitive.specialized(self.sizes)(*values)]
 
     def perform(self, plan: Plan, fed: Sequence[Tensor]) -> list[Tensor]:
@@ -89,6 +90,8 @@ class Run(Trace):
                 # A tensor of its own, since an op may have passed its input on.
                 self.tape.watch(value := IDENTITY(value))
             if isinstance(value, Tensor):
+                if value.ndim and getattr(tensor.dims, "is_believed", False):
+                    raise ValueError(_UNKNOWN_RANK)
                 bind(tensor.dims, value.dims, self.sizes)
             values[tensor.node] = value
 
