@@ -6,12 +6,14 @@ EXECUTORS = ("native", "reference")
 
 
 class Settings:
-    """The default float type, fuzz factor, image layout and executor."""
+    """The default float type, fuzz factor, image layout, executor and number of threads."""
 
     def __init__(self) -> None:
         self.floatx = "float32"
         self.epsilon = 1e-7
         self.image_data_format = "channels_last"
+        # Zero leaves it to the environment. It is read once, before the first kernel is made.
+        self.threads = 0
         self.choose_executor(os.environ.get("KERASISH_EXECUTOR") or "native")
 
     def choose_executor(self, name: str) -> None:

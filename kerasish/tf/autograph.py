@@ -4,6 +4,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from kerasish.tf.spelling import only
+
 
 def to_graph(entity: Callable[..., Any]) -> Callable[..., Any]:
     """A function like `entity` whose `if`, `while` and `for` also work on symbolic tensors."""
@@ -19,6 +21,11 @@ def to_code(entity: Callable[..., Any]) -> str:
     if hasattr(entity, "python_function"):
         raise ValueError("`to_code` takes a Python function. Pass the `.python_function` of this.")
     return to_code(entity)
+
+
+def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
+    """Programs call this to silence conversion, which logs nothing here."""
+    only("level", level, 0)
 
 
 def _do_not_convert(func: Any = None) -> Any:

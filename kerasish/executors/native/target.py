@@ -9,6 +9,7 @@ from pathlib import Path
 from llvmlite import binding as llvm
 
 from kerasish.core.dtypes import DType
+from kerasish.core.settings import settings
 
 CACHE_LINE = 64
 # Each thread's private memory, for packed panels and running totals.
@@ -76,4 +77,6 @@ def host() -> Target:
     else:
         vector_bytes, registers = 16, 16 if triple.startswith("x86") else 32
     cpu = llvm.get_host_cpu_name()
-    return Target(triple, cpu, features.flatten(), vector_bytes, registers, _threads())
+    return Target(
+        triple, cpu, features.flatten(), vector_bytes, registers, settings.threads or _threads()
+    )
