@@ -17,7 +17,7 @@ from kerasish.config import (
     set_floatx,
     set_image_data_format,
 )
-from kerasish.core import DType, Tensor, as_dtype, dtypes
+from kerasish.core import Tensor, as_dtype, dtypes
 
 __all__ = [
     "backend",
@@ -63,9 +63,9 @@ def get_uid(prefix: str = "") -> int:
     return _uids[prefix]
 
 
-def standardize_dtype(dtype: Any) -> DType:
+def standardize_dtype(dtype: Any) -> str:
     """The name of a dtype that is given as a name, a NumPy type or a Python type."""
-    return as_dtype(dtype)
+    return as_dtype(dtype).name
 
 
 def is_float_dtype(dtype: Any) -> bool:
@@ -78,12 +78,12 @@ def is_int_dtype(dtype: Any) -> bool:
     return as_dtype(dtype).kind in "iu"
 
 
-def result_type(*types: Any) -> DType:
+def result_type(*types: Any) -> str:
     """The dtype of arithmetic on these. Python's `int` and `float` give way within their kind."""
     strong = [as_dtype(dtype) for dtype in types if dtype is not int and dtype is not float]
     rank = max((dtypes.RANK[dtype.kind] for dtype in strong), default=-1)
     higher = [dtype for dtype in map(as_dtype, types) if dtypes.RANK[dtype.kind] > rank]
-    return reduce(dtypes.promote, strong + higher or [dtypes.floatx()])
+    return reduce(dtypes.promote, strong + higher or [dtypes.floatx()]).name
 
 
 def is_keras_tensor(x: Any) -> bool:

@@ -110,7 +110,7 @@ def _bits(shape: Any, seed: Any) -> Tensor:
 def _float_type(dtype: Any) -> DType:
     dtype = as_dtype(dtype)
     if dtype.kind != "f":
-        raise ValueError(f"Received dtype={dtype!r}, but expected a float type; see `randint`.")
+        raise ValueError(f"Received dtype='{dtype}', but expected a float type; see `randint`.")
     return dtype
 
 
@@ -175,7 +175,7 @@ def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: An
     """Integers spread evenly from `minval` to `maxval - 1`."""
     dtype = as_dtype(dtype)
     if dtype.kind not in "iu":
-        raise ValueError(f"Received dtype={dtype!r}, but expected an integer type; see `uniform`.")
+        raise ValueError(f"Received dtype='{dtype}', but expected an integer type; see `uniform`.")
     low, high = convert(minval, INT64), convert(maxval, INT64)
     least, greatest = limits(dtype)
     high = broadcast_to(high, (high - low).dims)

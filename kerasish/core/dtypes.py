@@ -23,7 +23,7 @@ class DType(str):
         self.kind, self.bits = kind, bits
         return self
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str.__str__(self)
 
@@ -100,6 +100,8 @@ def as_dtype(dtype: Any) -> DType:
     """The DType for a name, a NumPy type or a Python type. `None` and `float` mean `floatx()`."""
     if type(dtype) is DType:
         return dtype
+    if type(dtype) is str and dtype in ALL:
+        return ALL[dtype]
     if dtype is None or dtype is float:
         return floatx()
     name = dtype if isinstance(dtype, str) else "int" if dtype is int else np.dtype(dtype).name

@@ -15,7 +15,7 @@ from kerasish.layers.call_stack import thread
 from kerasish.layers.input_spec import check_inputs
 from kerasish.layers.inputs import as_tensor, is_numbers, masks_of, with_masks
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor, record_call
-from kerasish.layers.signatures import Arguments, Signature, map_shapes, shapes_of
+from kerasish.layers.signatures import Arguments, Signature, map_shapes, plain_shapes
 from kerasish.layers.tracking import Tracker
 
 _NOTE = "It happened in layer "
@@ -262,8 +262,9 @@ class Caller(Tracker):
     def _explain(self, error: Exception, args: tuple[Any, ...]) -> None:
         """Says where `error` happened, unless a layer further in has done so."""
         if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
-            shapes = map_shapes(tuple, shapes_of(args[0] if len(args) == 1 else list(args)))
+            shapes = plain_shapes(args[0] if len(args) == 1 else list(args))
             built = self._built_with and self._built_with[0] and self._built_with[0][0]
+            built = map_shapes(tuple, built) if tree.is_nested(built) else built
             error.add_note(
                 f"{_NOTE}{self.name!r} ({type(self).__name__}), with inputs of shape {shapes}."
                 + (f" The layer was built for {built}." if built and built != shapes else "")

@@ -56,7 +56,7 @@ class InputLayer(Layer):
 
     def get_config(self) -> dict[str, Any]:
         names = "batch_shape", "sparse", "ragged", "name", "optional"
-        return {name: getattr(self, name) for name in names} | {"dtype": self.dtype.name}
+        return {name: getattr(self, name) for name in names} | {"dtype": self.dtype}
 
 
 def _checked(shape: Any) -> Shape:

@@ -75,9 +75,9 @@ class Layer(Caller):
         self.built = is_ours(cls) and cls.build is Layer.build
 
     @property
-    def dtype(self) -> DType:
-        """The dtype of the weights and of the computation."""
-        return self._dtype
+    def dtype(self) -> str:
+        """The name of the dtype of the weights and of the computation."""
+        return self._dtype.name
 
     compute_dtype = variable_dtype = input_dtype = dtype
 
@@ -123,7 +123,7 @@ class Layer(Caller):
         """
         if overwrite_with_gradient or layout is not None:
             raise NotImplementedError("`overwrite_with_gradient` and `layout` are not supported.")
-        dtype = self.dtype if dtype is None else as_dtype(dtype)
+        dtype = self._dtype if dtype is None else as_dtype(dtype)
         if initializer is None:
             initializer = "glorot_uniform" if dtype.kind == "f" else "zeros"
         shape = () if shape is None else shape
@@ -231,7 +231,7 @@ class Layer(Caller):
         """The shapes for which the layer was built, or `None` if there are none."""
         if self._built_with is None:
             return None
-        shapes = Signature(type(self).build).by_name(*self._built_with)
+        shapes = serialize(Signature(type(self).build).by_name(*self._built_with))
         if len(shapes) > 1:
             return {"shapes_dict": shapes}
         return {"input_shape": next(iter(shapes.values()), None)}
@@ -270,7 +270,7 @@ class Layer(Caller):
         if name != "dtype":
             return super()._config_value(name)
         policy = {"module": "keras", "class_name": "DTypePolicy", "registered_name": None}
-        return policy | {"config": {"name": serialize(self.dtype)}}
+        return policy | {"config": {"name": self.dtype}}
 
     def _live_arguments(self, cls: type, names: list[str]) -> list[str]:
         signature = Signature(cls.__init__)  # type: ignore[misc]

@@ -81,6 +81,11 @@ def shapes_of(structure: Any) -> Any:
     return tree.map_structure(lambda x: x.shape if isinstance(x, Operand) else None, structure)
 
 
+def plain_shapes(structure: Any) -> Any:
+    """`shapes_of` for a message: plain tuples, which show as such inside a list too."""
+    return tree.map_structure(lambda x: (*x.shape,) if isinstance(x, Operand) else None, structure)
+
+
 def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     """Like `tree.map_structure`, for a structure whose leaves are shapes."""
     if isinstance(shapes, dict):

@@ -55,7 +55,7 @@ def conform(model_name: str, layer: InputLayer, value: Any, checked_axes: slice)
         if layer.optional:
             return None
         raise ValueError(f"Input {layer.name!r} of model {model_name!r} is None, but not optional.")
-    x = cast_input(value, layer.dtype) if type(value) is Tensor else convert(value, layer.dtype)
+    x = cast_input(value, layer._dtype) if type(value) is Tensor else convert(value, layer._dtype)
     expected, received, mask = layer.batch_shape, x.shape, x._keras_mask
     if x.ndim == len(expected) + 1 and received[-1] == 1:
         x = arithmetic.reshape(x, x.dims[:-1])

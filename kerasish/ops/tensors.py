@@ -75,9 +75,9 @@ def shape(x: Any) -> Dims:
     return x.dims if isinstance(x, Operand) else convert(x).dims
 
 
-def dtype(x: Any) -> DType:
-    """The element type of `x`, which is also its name."""
-    return as_dtype(x.dtype) if isinstance(x, (Operand, np.ndarray)) else convert(x).dtype
+def dtype(x: Any) -> str:
+    """The name of the element type of `x`."""
+    return as_dtype((x if isinstance(x, (Operand, np.ndarray)) else convert(x)).dtype).name
 
 
 def saturate_cast(x: Any, dtype: Any) -> Tensor:

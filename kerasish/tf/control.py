@@ -187,7 +187,9 @@ def _typed(results: Any, dtypes: Any) -> Any:
     )
     results = results if is_several else [results]
     if len(results) != len(dtypes):
-        raise ValueError(f"The function gave {len(results)} results, but `Tout` is {dtypes}.")
+        raise ValueError(
+            f"The function gave {len(results)} results, but `Tout` lists {len(dtypes)}."
+        )
     return list(map(_typed, results, dtypes))
 
 

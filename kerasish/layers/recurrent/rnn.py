@@ -10,7 +10,7 @@ from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.inputs import mask_for
 from kerasish.layers.layer import Layer
 from kerasish.layers.recurrent.cell import one_mask_a_sequence, zero_state
-from kerasish.layers.signatures import map_shapes, shapes_of
+from kerasish.layers.signatures import map_shapes, plain_shapes
 
 _LOOP_OPTIONS = "return_sequences", "return_state", "go_backwards", "stateful", "unroll"
 
@@ -198,8 +198,8 @@ class RNN(keras2.Resettable, Layer):
             for x, y in zip(found, expected, strict=True)
         ):
             raise ValueError(
-                f"Layer {self.name!r} received an `initial_state` of shapes {shapes_of(found)}, "
-                f"but expected {shapes_of(expected)}: one tensor for each state of the cell."
+                f"Layer {self.name!r} received an `initial_state` of shapes {plain_shapes(found)}, "
+                f"but expected {plain_shapes(expected)}: one tensor for each state of the cell."
             )
         cast = [convert(x, y.dtype) for x, y in zip(found, expected, strict=True)]
         return tree.pack_sequence_as(states, cast)
