@@ -3,29 +3,32 @@
 import math
 import re
 from contextlib import suppress
-from pathlib import Path
 
 # Smaller allocations are too frequent to look, and leave plenty of chances to stop.
 _SMALLEST_CHECKED = 1 << 22
-_ROOT = Path("/")
+_ROOT = ""
 # A container's limit and what it holds that cannot be dropped, under cgroup v2 and v1.
-_LIMITS = [("memory.max", "anon"), ("memory/memory.limit_in_bytes", "total_rss")]
+_LIMITS = [("", "max", "anon"), ("memory/", "limit_in_bytes", "total_rss")]
 
 
-def _total(path: Path, *fields: str) -> int:
-    return sum(map(int, re.findall(rf"(?m)^(?:{'|'.join(fields)}):? +(\d+)", path.read_text())))
+def _read(path: str, label: str = "") -> int:
+    """The number that follows `label` at the start of a line, or 0."""
+    with open(_ROOT + path) as file:
+        found = re.search(rf"(?m)^{label}(\d+)", file.read().replace(" ", ""))
+    return int(found[1]) if found else 0
 
 
 def free_bytes() -> float:
     """How much more this process can use. It is infinite where the system does not say."""
     free, swap = math.inf, 0
     with suppress(OSError):
-        swap = 1024 * _total(info := _ROOT / "proc/meminfo", "SwapFree")
-        free = 1024 * _total(info, "MemAvailable") or free
-    for name, field in _LIMITS:
-        limit = _ROOT / "sys/fs/cgroup" / name
-        with suppress(OSError, ValueError):  # No limit is spelt "max".
-            free = min(free, int(limit.read_text()) - _total(limit.with_name("memory.stat"), field))
+        swap = 1024 * _read("/proc/meminfo", "SwapFree:")
+        free = 1024 * _read("/proc/meminfo", "MemAvailable:") or free
+    for folder, name, held in _LIMITS:
+        stem = f"/sys/fs/cgroup/{folder}memory."
+        with suppress(OSError):
+            if limit := _read(stem + name):  # No limit is spelt "max".
+                free = min(free, limit - _read(stem + "stat", held))
     return free + swap
 
 

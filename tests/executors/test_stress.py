@@ -104,7 +104,7 @@ def test_a_weight_beyond_any_memory():
 @pytest.fixture
 def system(tmp_path, monkeypatch):
     """Writes the files in which Linux describes its memory."""
-    monkeypatch.setattr(memory, "_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_ROOT", str(tmp_path))
 
     def describe(files):
         for name, text in files.items():
