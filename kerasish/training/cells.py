@@ -40,7 +40,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
     if type(value).__name__ == "Series" and array.ndim == 1 and name[:13] != "sample_weight":
         array = array[:, None]  # A column, as in Keras.
     dtype = array.dtype.newbyteorder("=") if array.dtype.itemsize <= 8 else np.float64
-    return np.require(array, dtype, "CAE")
+    return np.require(array, dtype, ["C", "A", "E"])
 
 
 def _mixed_columns(value: Any) -> list[tuple[Any, Any]]:

@@ -43,6 +43,8 @@ def _about_classes(loss: Any, training: Arrays, validation: Arrays) -> None:
     if not isinstance(training.data, tuple) or len(training.data) < 2:
         return
     for target in tree.flatten(loss.class_targets(training.data[1])):
+        if not isinstance(target, np.ndarray):  # A sparse matrix may not fit in memory if dense.
+            continue
         columns = target.reshape(len(target), -1)
         if target.ndim > 2 or not columns.size:
             continue

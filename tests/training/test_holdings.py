@@ -81,6 +81,7 @@ def test_sparse_targets_and_sparse_batches(eagerly, executor):
     x, y = map(sparse.csr_array, dense)
     expected = logs(*dense, validation_data=dense)
     assert_same_logs(logs(x, y, validation_data=(x, y)), expected, 1e-6)
+    assert_same_logs(logs(x, y, validation_split=0.2), logs(*dense, validation_split=0.2), 1e-6)
     stream = ((x, y) for _ in range(3))
     assert_same_logs(logs(stream, steps_per_epoch=1, validation_data=(x, y)), expected, 1e-6)
 
