@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
     "page",
     [
         "README.md",
+        "docs/mistakes.md",
         "docs/saving.md",
         "docs/export.md",
         "docs/checkpoints.md",
