@@ -30,6 +30,10 @@ class Detached(np.ndarray):
     def __repr__(self) -> str:
         return repr(np.asarray(self)[()])
 
+    # Those with no axes stand in for NumPy's scalars.
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
     def report(self) -> None:
         """Gives a notice if these values are going back to the tape that they left."""
         if self.origin and self.origin[0]() in context.tapes:

@@ -245,7 +245,11 @@ class Tensor(Operand):
         for tape in context.tapes:
             tape.note_escape(self)
 
-    def __array_wrap__(self, array: Any, _: Any = None, is_scalar: bool = False) -> Any:
+    def __array_wrap__(self, array: Any, call: Any = None, is_scalar: bool = False) -> Any:
+        # Our priority is for operators. A masked array beside us must still shape the result.
+        for other in call[1] if call else ():
+            if isinstance(other, np.ndarray) and type(other) is not np.ndarray:
+                return other.__array_wrap__(array, call, is_scalar)
         return marked(array[()] if is_scalar else array, origin_of([self]))
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -93,10 +93,15 @@ class BinaryAccuracy(MeanMetricWrapper):
         threshold: float = USUAL_THRESHOLD,
     ) -> None:
         super().__init__(binary_accuracy, name, dtype, threshold=threshold)
+        self._is_default = threshold is USUAL_THRESHOLD
+
+    @property
+    def has_chosen_threshold(self) -> bool:
+        return not self._is_default or self.threshold != 0.5
 
     def _config_value(self, name: str) -> Any:
         # In Keras's files 0.5 is the default. This stands for a chosen one, and acts the same.
-        if name == "threshold" and self.threshold == 0.5 and self.threshold is not USUAL_THRESHOLD:
+        if name == "threshold" and self.threshold == 0.5 and self.has_chosen_threshold:
             return math.nextafter(0.5, 1)
         return super()._config_value(name)
 

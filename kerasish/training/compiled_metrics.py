@@ -8,7 +8,6 @@ from kerasish.core.context import initializing
 from kerasish.core.errors import notify
 from kerasish.losses.alignment import align_targets
 from kerasish.metrics import Metric
-from kerasish.metrics.accuracies import USUAL_THRESHOLD
 from kerasish.serialization import is_ours
 from kerasish.training.compiled_loss import CompiledLoss, map_objects, name_of
 from kerasish.training.outputs import Outputs, targets_for, unused_name
@@ -60,7 +59,7 @@ def _expects_probabilities(metric: Any) -> bool:
         return metric.init_thresholds is None and getattr(metric, "top_k", None) is None
     function = getattr(metric, "fn", None)
     if function is metrics.binary_accuracy:
-        return getattr(metric, "threshold", USUAL_THRESHOLD) is USUAL_THRESHOLD
+        return not getattr(metric, "has_chosen_threshold", hasattr(metric, "threshold"))
     return isinstance(metric, metrics.AUC) or function in (
         losses.binary_crossentropy,
         losses.binary_focal_crossentropy,

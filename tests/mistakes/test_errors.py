@@ -207,6 +207,8 @@ def test_numpy_may_look_at_predictions_under_a_tape():
         chances[0, action] * chances[0, np.argmax(chances)] + np.ones_like(chances)
         chances * np.max(chances.numpy())
     assert f"{mean:.2f}" == "0.33" and type(np.mean(chances)) is np.float32
+    assert round(mean, 2) == 0.33
+    assert np.add(chances[0], np.ma.array([1, 2, 3], mask=[0, 1, 0])).count() == 2
 
 
 def test_a_wrong_input_shape(mode, feed):

@@ -1,5 +1,7 @@
 """Numbers are right, and agree everywhere."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -85,7 +87,11 @@ def test_an_explicit_threshold_is_obeyed_and_saved(mode, tmp_path):
     chosen += [metrics.Recall(0.3), metrics.BinaryAccuracy(), metrics.AUC(from_logits=True)]
     model = identity(loss=losses.BinaryCrossentropy(from_logits=True), metrics=chosen, **mode)
     model.save(tmp_path / "model.keras")
-    for each in model, keras.models.load_model(tmp_path / "model.keras"):
+    for each in (
+        model,
+        keras.models.load_model(tmp_path / "model.keras"),
+        pickle.loads(pickle.dumps(model)),
+    ):
         assert_allclose(each.evaluate(LOGITS, YES, verbose=0)[1:], [1, 0.5, 2 / 3, 1, 1], 1e-6)
 
 
