@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 class History(Callback):
     """The logs of each epoch: `history` maps a name to its values, and `epoch` lists the epochs."""
 
-    resumed_attributes = "history", "epoch", "_epochs_of"
     _only_watches = True
 
     def __init__(self) -> None:

@@ -170,7 +170,10 @@ def test_backups_resume_exactly(save_freq, options, tmp_path):
             full_run(tmp_path / "killed", save_freq, Kill(steps), **options)
     found, found_records = full_run(tmp_path / "killed", save_freq, counter := Kill(99), **options)
     assert 99 - counter.left <= 5 * len(records[1]) - 15
-    assert found_records == records
+    # As in Keras, History starts where the run was taken up.
+    (logs, epochs, files), start = records, found_records[1][0]
+    assert start > 0
+    assert found_records == ({name: logs[name][start:] for name in logs}, epochs[start:], files)
     assert_same_weights(found, expected)
 
 
@@ -229,6 +232,17 @@ def test_a_damaged_backup_gives_way_to_the_one_before_or_raises(tmp_path):
     with pytest.warns(Notice, match="one before"):
         assert_same_weights(run(Kill(15)), straight())
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_flipped_bit_in_a_backups_weights_is_noticed(tmp_path):
+    backup = callbacks.BackupAndRestore(tmp_path, delete_checkpoint=False)
+    train(model := make(), callbacks=[backup])
+    (path,) = tmp_path.glob("*.weights.h5")
+    data = bytearray(path.read_bytes())
+    data[data.index(model.get_weights()[0].tobytes())] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match="checksum"):
+        train(make(), epochs=2, callbacks=[backup])
 
 
 def test_a_kept_backup_trains_further_and_refuses_another_model(tmp_path):
