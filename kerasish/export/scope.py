@@ -195,5 +195,11 @@ class Scope:
 
     def add_constants(self, graph: GraphProto) -> None:
         """Copies the constants into the outermost graph, one at a time."""
+        used, graphs = set[str](), [graph]
+        for each in graphs:
+            for node in each.node:
+                used.update(node.input)
+                graphs += [x.g for x in node.attribute if x.HasField("g")]
         for name, array in self.constants.items():
-            graph.initializer.append(numpy_helper.from_array(array, name))
+            if name in used:  # onnxruntime warns of each other one.
+                graph.initializer.append(numpy_helper.from_array(array, name))

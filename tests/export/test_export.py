@@ -151,3 +151,10 @@ def test_other_formats_name_the_alternative(path):
         two_heads().export(path)
     with pytest.raises(ValueError, match="opset_version=11"):
         two_heads().export(path, "onnx", opset_version=11)
+
+
+def test_onnxruntime_has_nothing_to_warn_of(path, capfd):
+    model = keras.Sequential([keras.Input((5, 3)), layers.Dense(3), layers.GRU(2), layers.Dense(2)])
+    model.export(path, format="onnx", verbose=False)
+    onnxruntime.InferenceSession(path)
+    assert not capfd.readouterr().err
