@@ -1,6 +1,7 @@
 """HDF5 files as nested dicts. Reading stays inside the one file, whatever that holds."""
 
 import io
+import math
 import os
 import tempfile
 import zlib
@@ -9,7 +10,7 @@ from typing import IO, Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5g, h5l, h5o, h5p, h5s, h5t, h5z
+from h5py import h5d, h5g, h5i, h5l, h5o, h5p, h5s, h5t, h5z
 
 from kerasish.core import Variable
 from kerasish.core.dtypes import BFLOAT16
@@ -57,6 +58,33 @@ def _lay_out(file: h5py.File, tree: dict[str, Any]) -> list[tuple[int, Any]]:
     return sorted(places, key=lambda place: place[0])
 
 
+class _Patient(io.FileIO):
+    """A file that raises only as its block ends: h5py garbles errors and ignores short writes."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(data)
+
+    def truncate(self, size: Any = None) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self._error = error
+        return size
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+        if self._error:
+            raise self._error
+
+
 def write(tree: dict[str, Any], emit: Callable[[Any], Any], target: Any) -> None:
     """Passes the bytes of a file with these variables and arrays to `emit`, in their order.
 
@@ -65,7 +93,8 @@ def write(tree: dict[str, Any], emit: Callable[[Any], Any], target: Any) -> None
     """
     folder = os.path.dirname(target.name)
     with tempfile.TemporaryFile(dir=folder, buffering=0) as skeleton:
-        with h5py.File(skeleton, "w", libver=("v108", "v108")) as file:
+        patient = _Patient(skeleton.fileno(), "r+", closefd=False)
+        with patient, h5py.File(patient, "w", libver=("v108", "v108")) as file:
             places = _lay_out(file, tree)
         skeleton.seek(0)
         for offset, value in places:
@@ -106,11 +135,14 @@ def verify(file: IO[bytes], size: int, checksum: int) -> None:
 
 
 def verify_seal(file: IO[bytes]) -> None:
-    """Raises if the file ends with a checksum of ours, and has changed since."""
+    """Raises if the file cannot be read, or ends with a checksum of ours and has changed."""
     size = file.seek(max(file.seek(0, os.SEEK_END) - len(_SEAL) - 4, 0))
-    if (end := file.read()).startswith(_SEAL):
-        file.seek(0)
+    end = file.read()
+    file.seek(0)
+    if end.startswith(_SEAL):
         verify(file, size, int.from_bytes(end[-4:], "little"))
+    while file.read(CHUNK):  # A failing disk must show before any old weight is let go.
+        pass
 
 
 class Window(io.RawIOBase):
@@ -142,6 +174,13 @@ class Stored:
             properties.get_filter(n)[0] not in _FILTERS for n in range(properties.get_nfilters())
         ):
             raise ValueError("It has a dataset that is compressed with something other than gzip.")
+
+    def is_plain(self) -> bool:
+        """Whether its bytes all lie in one stretch of the file, so that reading only copies."""
+        offset, size = self._dataset.get_offset(), self._dataset.get_storage_size()
+        if offset is None or size != self.dtype.itemsize * math.prod(self.shape):
+            return False
+        return offset + size <= h5i.get_file_id(self._dataset).get_filesize()
 
     def read(self) -> Any:
         """The values, as a new array."""
