@@ -82,9 +82,10 @@ class Archive:
 
     def load_assets(self, model: Any) -> None:
         """Gives each layer that has a `load_assets` a folder with its files."""
-        if not any(name.startswith("assets/") for name in self._members):
+        paths = [tuple(x.split("/")[1:]) for x in self._members if x.startswith("assets/")]
+        if not paths:
             return
-        for place, layer in walk(model):
+        for place, layer in walk(model, paths):
             prefix = "/".join(["assets", *place, ""])
             own = [each for name, each in self._members.items() if name.startswith(prefix)]
             if hasattr(layer, "load_assets") and own:

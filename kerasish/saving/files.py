@@ -211,7 +211,7 @@ def load_weights(
     `skip_mismatch` passes over the layers that do not fit, with a notice. `by_name` matches the
     layers of an `.h5` file in Keras 2's format by their names rather than their order.
     """
-    with _opened(filepath) as contents, state.all_or_nothing(state.variables_of(model)):
+    with _opened(filepath) as contents, state.replacing(state.variables_of(model)):
         root, notes, zipped = contents
         if by_name and "model_weights" not in root and not _is_legacy(contents):
             raise ValueError("`by_name` needs a file in Keras 2's format, such as `model.h5`.")

@@ -1,14 +1,14 @@
 """Where Keras 3 keeps each layer and optimizer of a model among the groups of a weights file."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from kerasish.core import Variable
 from kerasish.layers import Layer, MultiHeadAttention
-from kerasish.models import Model
+from kerasish.models import Model, Sequential
 from kerasish.naming import snake_case
 from kerasish.optimizers import Optimizer
 from kerasish.serialization import is_ours
@@ -40,7 +40,10 @@ def _attributes(layer: Any) -> list[tuple[str, Any]]:
         found["layers"] = layer.layers
     if isinstance(layer, MultiHeadAttention):
         found = {n.lstrip("_") if n.endswith("_dense") else n: x for n, x in found.items()}
-    return sorted(found.items(), key=lambda item: (item[0].startswith("_"), item[0]))
+    # A graph's config has its layers but not its attributes, so "layers" must be their path.
+    is_graph = isinstance(layer, Sequential) or getattr(layer, "_layer_graph", None) is not None
+    first = "layers" if is_graph else None
+    return sorted(found.items(), key=lambda x: (x[0] != first, x[0].startswith("_"), x[0]))
 
 
 def _items(container: Any) -> list[tuple[str, Any]]:
@@ -56,13 +59,24 @@ def _items(container: Any) -> list[tuple[str, Any]]:
     return found
 
 
-def walk(model: Layer) -> Iterator[tuple[Path, Any]]:
-    """Each layer and optimizer, once, with its path. A layer is looked into after its turn."""
+def walk(model: Layer, in_file: Iterable[Path] = ()) -> Iterator[tuple[Path, Any]]:
+    """Each layer and optimizer, once, with its path. A layer is looked into after its turn.
+
+    Releases of Keras differ in which path a layer gets if it has several, so one that leads to
+    something `in_file` is preferred.
+    """
+    present = {path[:end] for path in in_file for end in range(len(path) + 1)}
     pending: list[tuple[Path, Any]] = [((), model)]
+    absent: list[tuple[Path, Any]] = []
     seen: dict[int, Any] = {}
-    while pending:
+    while pending or absent:
+        if not pending:
+            pending, absent, present = absent[::-1], [], set()
         path, thing = pending.pop()
         if id(thing) in seen or not isinstance(thing, (Layer, Optimizer, *_CONTAINERS)):
+            continue
+        if present and path not in present:
+            absent.append((path, thing))
             continue
         seen[id(thing)] = thing
         if isinstance(thing, _CONTAINERS):

@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import Variable, convert
+from kerasish.core import Tensor, Variable, convert
 from kerasish.core.errors import notify
-from kerasish.layers import Layer
-from kerasish.models import Model
+from kerasish.layers import Layer, postponed
+from kerasish.models import Functional, Model, Sequential
 from kerasish.optimizers import Optimizer
 from kerasish.saving.hdf5 import Group, Stored
 from kerasish.saving.layout import Path, optimizer_variables, walk
 from kerasish.serialization import deserialize, serialize
+
+# Within `replacing`, the variables of at least `_LARGE` numbers that wait for their values.
+_unread: ContextVar[list[Variable]] = ContextVar("unread")
+_LARGE = 4096
 
 
 def _transients(layer: Layer) -> list[Variable]:
@@ -38,7 +43,7 @@ def _weights(things: list[tuple[Path, Any]]) -> list[Variable]:
 def capture(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
     """The groups of the weights file, and our notes on what those cannot hold."""
     groups: dict[str, Any] = {}
-    notes: dict[str, Any] = {"built": {}, "transients": {}, "optimizers": {}}
+    notes: dict[str, Any] = {"built": {}, "transients": {}, "optimizers": {}, "trainable": {}}
     things = list(walk(model))
     numbers = {weight: number for number, weight in enumerate(_weights(things))}
     for path, thing in things:
@@ -52,6 +57,8 @@ def capture(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
         else:
             if store and (shapes := thing.get_build_config()):
                 notes["built"][key] = serialize(shapes)
+            if weights := thing._own_weights():
+                notes["trainable"][key] = [weight.trainable for weight in weights]
             if transients := _transients(thing):
                 notes["transients"][key] = [variable.peek().tolist() for variable in transients]
         group = groups
@@ -85,6 +92,12 @@ class Store(Mapping[str, Any]):
                 f"Its variable {variable.path!r} has shape {variable.dims}, but the file's has "
                 f"shape {shape}."
             )
+        stored, unread = self._stored[name], _unread.get(None)
+        is_large = variable.size >= _LARGE and stored.dtype == variable.dtype.numpy
+        if unread is not None and is_large and variable.dtype.kind != "s" and stored.is_plain():
+            postponed.initialize(variable, lambda dims, dtype: Tensor(stored.read()))
+            unread.append(variable)
+            return
         array = self[name]
         is_ready = array.dtype == variable.dtype.numpy and variable.dtype.kind != "s"
         variable.store(array if is_ready else convert(array, variable.dtype).concrete())
@@ -100,6 +113,30 @@ def all_or_nothing(variables: list[Variable]) -> Iterator[None]:
         for variable, tensor, copies in before:
             variable._tensor, variable._copies = tensor, copies
         raise
+
+
+@contextmanager
+def replacing(variables: list[Variable]) -> Iterator[None]:
+    """Like `all_or_nothing`, without the old and the new values in memory at once.
+
+    The block only checks large arrays. They are read once it has ended well and let the old go.
+    """
+    unread: list[Variable] = []
+    token = _unread.set(unread)
+    try:
+        with all_or_nothing(variables):
+            yield
+    finally:
+        _unread.reset(token)
+    interrupt = None
+    while unread:
+        try:
+            unread[-1].store(unread[-1].peek())
+            unread.pop()
+        except KeyboardInterrupt as error:  # There is no way back, so it waits for the end.
+            interrupt = error
+    if interrupt:
+        raise interrupt
 
 
 def variables_of(model: Layer) -> list[Variable]:
@@ -162,12 +199,30 @@ def _is_unused(optimizer: Optimizer, stored: Mapping[str, Any]) -> bool:
     return "0" in stored and stored["0"].read() == 0 and optimizer._calls.peek() == 0
 
 
-def _build_optimizer(optimizer: Optimizer, notes: Any, weights: list[Variable]) -> None:
-    if notes["weights"] and None not in notes["weights"] and not optimizer.built:
+def _as_saved(things: list[tuple[Path, Any]], trainable: dict[str, list[bool]]) -> list[Any]:
+    """Freezes the weights as they were, and lists them in the file's order.
+
+    A weight that the model lacks gets a stand-in, which is no `Variable`.
+    """
+    layers, found = {"/".join(path): thing for path, thing in things}, list[Any]()
+    for key, flags in trainable.items():
+        weights = layers[key]._own_weights() if key in layers else []
+        if len(weights) != len(flags):
+            found += [object() for _ in flags]
+            continue
+        for weight, flag in zip(weights, flags, strict=True):
+            weight.trainable = bool(flag)
+        found += weights
+    return list(dict.fromkeys(found))
+
+
+def _build_optimizer(optimizer: Optimizer, notes: Any, weights: list[Any]) -> None:
+    known = {number for number, weight in enumerate(weights) if isinstance(weight, Variable)}
+    if notes["weights"] and known.issuperset(notes["weights"]) and not optimizer.built:
         optimizer._ensure_built([weights[number] for number in notes["weights"]])
     if spared := notes["not_decayed"]:
         optimizer.exclude_from_weight_decay(
-            [weights[x] for x in spared if type(x) is int], [x for x in spared if type(x) is str]
+            [weights[x] for x in spared if x in known], [x for x in spared if type(x) is str]
         )
 
 
@@ -177,12 +232,21 @@ def _is_training_state(path: Path, group: Group) -> bool:
     return counts_steps or any("metrics" in name or "optimizer" in name for name in path)
 
 
+def _are_outside_graphs(paths: list[Path], things: dict[Path, Any]) -> bool:
+    """Whether these were only attributes of plain graphs, which compute without them."""
+    for path in paths:
+        end = max(end for end in range(len(path)) if path[:end] in things)
+        if type(things[path[:end]]) not in (Functional, Sequential) or path[end] == "layers":
+            return False
+    return True
+
+
 def restore(model: Model, root: Group, notes: Any, is_new: bool, skip_mismatch: bool) -> None:
     """Assigns the file's values. A model that `is_new` has just been made from the same file."""
     stored, things = _vars_groups(root), []
     if () not in stored and not any(stored.values()):
         raise ValueError("It is an HDF5 file, but holds no weights of a model.")
-    for path, thing in walk(model):
+    for path, thing in walk(model, stored):
         things.append((path, thing))
         if isinstance(thing, Optimizer):
             continue
@@ -199,19 +263,21 @@ def restore(model: Model, root: Group, notes: Any, is_new: bool, skip_mismatch: 
         ):
             with suppress(ValueError):  # A stateful layer may be loaded for another batch size.
                 variable.assign(np.array(value, variable.dtype.numpy))
+    weights = _as_saved(things, notes["trainable"]) if is_new and "trainable" in notes else None
     for path, thing in things:
         if isinstance(thing, Optimizer) and (group := stored.pop(path, None)):
             if is_new and (own := notes.get("optimizers", {}).get("/".join(path))):
-                _build_optimizer(thing, own, _weights(things))
+                _build_optimizer(thing, own, weights or _weights(things))
             elif is_new and thing is model.optimizer and not thing.built:
                 thing._ensure_built(model.trainable_variables)
             _load_optimizer(thing, group)
     unused = [
-        "/".join(p) for p, group in stored.items() if group and not _is_training_state(p, group)
+        path for path, group in stored.items() if group and not _is_training_state(path, group)
     ]
     if unused and not skip_mismatch:
-        problem = f"The file has weights for layers that the model lacks: {unused!s:.300}."
-        if is_new or not model.weights:
+        names = list(map("/".join, unused))
+        problem = f"The file has weights for layers that the model lacks: {names!s:.300}."
+        if not model.weights or (is_new and not _are_outside_graphs(unused, dict(things))):
             raise ValueError(f"{problem} Is the model built, and its class the one that was saved?")
         notify(problem)
     if "progress" in notes:

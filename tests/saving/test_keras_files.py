@@ -1,8 +1,10 @@
 """Files go from Keras to kerasish and back, and training goes on as if nothing had happened."""
 
+import jax
 import keras
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 from numpy.testing import assert_allclose
 
 import kerasish
@@ -12,6 +14,24 @@ from tests.saving.zoo import X, Y
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:keras")
 THEIRS, OURS = zoo.classes(keras), zoo.classes(kerasish)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_compiling(tmp_path_factory):
+    """Nearly all the time here is XLA's, and a model that comes back is the same program."""
+    options = {
+        "jax_disable_most_optimizations": True,
+        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("jax")),
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    before = {name: jax.config.values[name] for name in options}
+    for name, value in options.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
+    yield
+    for name, value in before.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
 
 
 def subclassed(library):
@@ -156,3 +176,22 @@ def test_bfloat16_weights_both_ways(tmp_path):
     keras.saving.load_model(tmp_path / "a.keras").save(tmp_path / "b.keras")
     again = kerasish.saving.load_model(tmp_path / "b.keras")
     assert again.get_weights()[0].tobytes() == ours.get_weights()[0].tobytes()
+
+
+@pytest.mark.parametrize("is_functional", [True, False])
+def test_layers_that_are_attributes_too_go_both_ways(is_functional, tmp_path):
+    def make(library):
+        x, first, last = library.Input((6, 4)), library.layers.Dense(4), library.layers.Dense(4)
+        if is_functional:
+            model = library.Model(x, last(first(x)))
+        else:
+            model = library.Sequential([x, first, last])
+        model.base, model.heads = first, [last]
+        return model
+
+    for writer, reader in (keras, kerasish), (kerasish, keras):
+        source, model = make(writer), make(reader)
+        source.save(tmp_path / "a.keras")
+        model.load_weights(tmp_path / "a.keras")
+        assert_same(model, source)
+        assert_same(reader.saving.load_model(tmp_path / "a.keras"), source)

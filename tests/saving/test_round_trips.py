@@ -313,3 +313,29 @@ def test_a_program_that_saves_nothing_does_not_import_h5py():
     subprocess.run(
         [sys.executable, "-c", f"{program}; assert 'h5py' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize("name", ["a.keras", "a.h5"])
+def test_a_single_weight_stays_frozen_or_thawed(name, tmp_path):
+    model = zoo.shared_and_nested(keras)
+    frozen, trained = model.non_trainable_weights[0], model.trainable_weights[0]
+    frozen.trainable, trained.trainable = True, False
+    model.compile("adam", "mse")
+    model.train_on_batch(X, Y)
+    model.save(tmp_path / name)
+    again = keras.models.load_model(tmp_path / name)
+    for each in model, again:
+        each.train_on_batch(X, Y)
+    for a, b in zip(model.weights, again.weights, strict=True):
+        assert (a.trainable, a.numpy().tobytes()) == (b.trainable, b.numpy().tobytes())
+
+
+def test_a_graph_loads_without_a_layer_that_was_only_its_attribute(reloaded):
+    model = zoo.shared_and_nested(keras)
+    model.layers[1].teacher = zoo.dense(keras)
+    model.compile("adam", "mse")
+    model.optimizer.build(model.trainable_variables)
+    with pytest.warns(Notice) as notices:
+        again = reloaded(model)
+    assert "teacher" in str(notices[-1].message)
+    assert_array_equal(again(X), model(X))

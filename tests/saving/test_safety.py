@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import time
+import tracemalloc
 import zipfile
 
 import h5py
@@ -16,6 +17,7 @@ from numpy.testing import assert_array_equal
 import kerasish as keras
 from kerasish import layers
 from kerasish.core.errors import Notice
+from kerasish.saving import hdf5
 from kerasish.saving.atomic import atomic_path
 from tests.saving import zoo
 from tests.saving.zoo import X, Y
@@ -184,7 +186,7 @@ def test_a_full_disk_raises_and_leaves_the_old_file(name, tmp_path):
     save = keras.Model.save if name == "a.keras" else keras.Model.save_weights
     save(old, path := tmp_path / name)
     size, limits = path.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
-    for room in 100, size // 2, size - 10:
+    for room in 100, 1000, 3000, 6000, size // 2, size - 10:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
         try:
             with pytest.raises(OSError, match="too large"):
@@ -235,3 +237,47 @@ def test_a_killed_save_leaves_the_whole_old_or_the_whole_new_model(tmp_path):
             values = np.unique(np.concatenate([weight.ravel() for weight in model.get_weights()]))
             assert values.tolist() in ([done], [done + 1])
             model.load_weights(tmp_path / "a.weights.h5")
+
+
+def wide(last=300):
+    return keras.Sequential([keras.Input((600,)), layers.Dense(600), layers.Dense(last)])
+
+
+@pytest.mark.parametrize("name", ["a.keras", "a.weights.h5"])
+def test_load_weights_never_holds_the_model_twice(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(hdf5, "CHUNK", 1 << 14)
+    source, path = wide(), tmp_path / name
+    (source.save_weights if "weights" in name else source.save)(path)
+    tracemalloc.start()
+    try:
+        model = wide()
+        model.set_weights([np.zeros(weight.shape, "float32") for weight in model.weights])
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        model.load_weights(path)
+        added = tracemalloc.get_traced_memory()[1] - before
+    finally:
+        tracemalloc.stop()
+    assert added < model.count_params() * 4 / 2
+    path.write_bytes(b"")
+    assert_weights(model, source.get_weights())
+
+
+def test_large_weights_are_all_old_after_an_error_and_all_new_after_ctrl_c(tmp_path, monkeypatch):
+    source, other, model, path = wide(), wide(7), wide(), tmp_path / "a.weights.h5"
+    source.save_weights(path)
+    before = other.get_weights()
+    with pytest.raises(ValueError, match="does not fit"):
+        other.load_weights(path)
+    assert_weights(other, before)
+
+    def read(stored, read=hdf5.Stored.read):
+        if stored.shape == (600, 600):
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        return read(stored)
+
+    monkeypatch.setattr(hdf5.Stored, "read", read)
+    with pytest.raises(KeyboardInterrupt):
+        model.load_weights(path)
+    assert_weights(model, source.get_weights())
