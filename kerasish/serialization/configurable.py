@@ -21,6 +21,16 @@ def parameters(cls: type) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name != "self")
 
 
+def _snapshot(value: Any, outer: tuple[int, ...] = ()) -> Any:
+    """A copy of nested lists and dicts, which the constructor or its caller may go on to change."""
+    if type(value) not in (list, tuple, dict) or id(value) in outer:
+        return value
+    outer = (*outer, id(value))
+    if type(value) is dict:
+        return {key: _snapshot(item, outer) for key, item in value.items()}
+    return type(value)([_snapshot(item, outer) for item in value])
+
+
 class Configurable(Findable):
     """An object that can be made again from its config, which nobody has to write.
 
@@ -38,7 +48,7 @@ class Configurable(Findable):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         if not is_ours(cls):
-            object.__setattr__(self, "_constructed_with", (args, kwargs))
+            object.__setattr__(self, "_constructed_with", _snapshot((args, kwargs)))
         return self
 
     def _config_value(self, name: str) -> Any:

@@ -339,3 +339,18 @@ def test_a_graph_loads_without_a_layer_that_was_only_its_attribute(reloaded):
         again = reloaded(model)
     assert "teacher" in str(notices[-1].message)
     assert_array_equal(again(X), model(X))
+
+
+def test_arguments_are_saved_as_they_were_when_the_layer_was_made(reloaded):
+    class Consuming(keras.Layer):
+        def __init__(self, settings):
+            super().__init__()
+            self.factor = settings["gain"] * settings["factors"].pop()
+
+        def call(self, x):
+            return x * self.factor
+
+    model, settings = keras.Sequential([keras.Input((6, 4))]), {"factors": [1.0, 2.0, 4.0]}
+    for settings["gain"] in 0.5, 8.0:
+        model.add(Consuming(settings))
+    assert_array_equal(reloaded(model)(X), X * 32)
