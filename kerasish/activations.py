@@ -47,6 +47,11 @@ def exponential(x: Any) -> Tensor:
     return ops.exp(x)
 
 
+def keras2_hard_sigmoid(x: Any) -> Tensor:
+    """What "hard_sigmoid" means in Keras 2's files: its slope is 0.2, not 1/6."""
+    return ops.clip(0.2 * convert(x) + 0.5, 0.0, 1.0)
+
+
 def gelu(x: Any, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function of `x`. Unlike the op, it is exact by default."""
     return ops.gelu(x, approximate)
@@ -68,6 +73,7 @@ def relu(
 _BY_NAME: dict[str, Any] = {"swish": swish, "hard_swish": hard_swish} | {
     function.__name__: function
     for function in (
+        keras2_hard_sigmoid,
         celu, elu, exponential, gelu, glu, hard_shrink, hard_sigmoid, hard_silu, hard_tanh,
         leaky_relu, linear, log_sigmoid, log_softmax, mish, relu, relu6, selu, sigmoid, silu,
         soft_shrink, softmax, softplus, softsign, sparse_plus, sparse_sigmoid, sparsemax,

@@ -16,6 +16,7 @@ from kerasish.saving.configs import LONGEST_TEXT, to_text
 from kerasish.saving.layout import walk
 
 CONFIG, NOTES, WEIGHTS = "config.json", "kerasish.json", "model.weights.h5"
+METADATA = "metadata.json"
 # The release of Keras whose layout is written.
 KERAS_VERSION = "3.16.0"
 # A compressed member may expand to the larger of this many bytes and this many times its size.
@@ -26,7 +27,7 @@ def write(path: str, model: Any, config: Any, notes: Any, groups: dict[str, Any]
     """Writes the archive, with nothing compressed."""
     metadata = {"keras_version": KERAS_VERSION, "date_saved": time.strftime("%Y-%m-%d@%H:%M:%S")}
     with zipfile.ZipFile(path, "w") as archive:
-        for name, data in {"metadata.json": metadata, CONFIG: config, NOTES: notes}.items():
+        for name, data in {METADATA: metadata, CONFIG: config, NOTES: notes}.items():
             archive.writestr(name, to_text(data))
         with archive.open(WEIGHTS, "w", force_zip64=True) as member:
             hdf5.write(groups, member.write, archive.fp)

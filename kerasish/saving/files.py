@@ -183,11 +183,12 @@ def load_model(
         root, notes, zipped = contents
         if zipped:
             config = configs.from_text(zipped.text(archive.CONFIG) or b"")
+            about = configs.from_text(zipped.text(archive.METADATA) or b"{}")
         else:
-            config = legacy_config.from_attributes(root.attributes)
+            config, about = legacy_config.from_attributes(root.attributes), root.attributes
         configs.apply_notes(config, notes.get("config", []))
         if not (zipped and notes):
-            config = legacy_config.upgraded(config)
+            config = legacy_config.upgraded(config, about.get("keras_version"))
         token = postponed.is_on.set(True)
         try:
             model = configs.make_model(config, compile)
@@ -226,7 +227,8 @@ def load_weights(
 def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
     """A model with new weights, from the result of `to_json` here or in Keras 2 or 3."""
     with _explained("the JSON"), custom_object_scope(custom_objects):
-        return configs.make_model(legacy_config.upgraded(configs.from_text(json_string)), True)
+        config = configs.from_text(json_string)
+        return configs.make_model(legacy_config.upgraded(config, config.get("keras_version")), True)
 
 
 def saved_progress(filepath: FilePath) -> Progress:

@@ -169,16 +169,28 @@ def _upgrade_arguments(name: str, config: dict[str, Any]) -> None:
                 del config[key]
 
 
-def upgraded(value: Any, module: str | None = None) -> Any:
-    """A config as Keras 3 would write it. One that is so already stays the same."""
+def upgraded(config: dict[str, Any], version: Any) -> Any:
+    """The config that this `version` of Keras wrote, as Keras 3 would write it."""
+    text = version.decode() if isinstance(version, bytes) else str(version)
+    if settings := config.get("compile_config"):
+        for key in "jit_compile", "steps_per_execution", "run_eagerly":
+            if key in settings and settings[key] is None:
+                del settings[key]
+    return _upgraded(config, text.startswith(("1.", "2.")))
+
+
+def _upgraded(value: Any, is_old: bool, module: str | None = None) -> Any:
     if isinstance(value, list):
-        return [upgraded(item, module) for item in value]
+        return [_upgraded(item, is_old, module) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get("class_name") == "__tuple__" and "items" in value:
-        return tuple(upgraded(value["items"]))
+        return tuple(_upgraded(value["items"], is_old))
     inner = None if is_entry(value) else module
-    value = {key: upgraded(item, _MODULES.get(key, inner)) for key, item in value.items()}
+    value = {key: _upgraded(item, is_old, _MODULES.get(key, inner)) for key, item in value.items()}
+    for key in value:
+        if is_old and str(key).endswith("activation") and value[key] == "hard_sigmoid":
+            value[key] = "keras2_hard_sigmoid"
     if not is_entry(value):
         return value
     name, config = value["class_name"], value["config"]

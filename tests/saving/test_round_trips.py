@@ -354,3 +354,13 @@ def test_arguments_are_saved_as_they_were_when_the_layer_was_made(reloaded):
     for settings["gain"] in 0.5, 8.0:
         model.add(Consuming(settings))
     assert_array_equal(reloaded(model)(X), X * 32)
+
+
+@pytest.mark.parametrize(("version", "slope"), [("2.2.4-tf", 0.2), ("3.1.0", 1 / 6)])
+def test_hard_sigmoid_keeps_the_slope_of_the_keras_that_wrote_it(version, slope, reloaded):
+    model = keras.Sequential([keras.Input((6, 4)), layers.Activation("hard_sigmoid")])
+    settings = {"optimizer": "sgd", "loss": "mse", "jit_compile": None}
+    config = json.loads(model.to_json()) | {"keras_version": version, "compile_config": settings}
+    again = reloaded(keras.models.model_from_json(json.dumps(config)))
+    assert_allclose(again(X), (slope * X + 0.5).clip(0, 1), atol=1e-6)
+    assert again.compiled

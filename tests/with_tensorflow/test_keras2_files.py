@@ -30,6 +30,7 @@ def old_layers(keras):
             layers.Conv1D(3, 2, input_shape=(6, 4)),
             layers.LeakyReLU(alpha=0.2),
             layers.GRU(3, return_sequences=True, reset_after=False),
+            layers.LSTM(3, return_sequences=True, recurrent_activation="hard_sigmoid"),
             layers.ReLU(max_value=1.0),
             layers.Dropout(0.0),
             layers.UpSampling1D(),
