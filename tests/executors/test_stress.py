@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerasish as keras
 from kerasish.core import GradientTape, memory
-from kerasish.executors.native import runner
+from kerasish.executors.native import linker, runner
+from tests.executors import fuzzing
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="It needs fork, signals or /proc.")
 
@@ -68,6 +69,17 @@ def test_one_seed_gives_the_same_bits_whatever_happens_to_the_cache(tmp_path):
     folder.chmod(0o700)
     assert files
     assert len(set(results)) == 1
+
+
+@linux_only
+def test_kernels_do_not_use_up_the_mappings_of_a_process():
+    def count():
+        return Path("/proc/self/maps").read_text().count("r-xp 00000000 00:00 0")
+
+    before, kernels = count(), len(linker._addresses)
+    for seed in range(100, 130):
+        fuzzing.check(seed)
+    assert count() - before < (len(linker._addresses) - kernels) / 3
 
 
 def test_two_thousand_layers():

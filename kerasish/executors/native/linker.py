@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import os
 import re
+import struct
 import threading
 from collections.abc import Iterable
 from functools import cache
@@ -71,6 +72,21 @@ def compile_source(source: str, target: Target) -> bytes:
     return code
 
 
+def _all_as_code(code: bytes) -> bytes:
+    """An ELF file with its constants marked as code, so that Linux merges the kernels' pages.
+
+    Otherwise each kernel takes up to two of a process's 65,530 mappings, and then LLVM aborts.
+    """
+    if not code.startswith(b"\x7fELF"):
+        return code
+    marked, (writable, loaded, executable) = bytearray(code), (1, 2, 4)
+    start, size, count = struct.unpack_from("<Q10xHH", code, 0x28)  # The table of sections.
+    for flags in range(start + 8, start + size * count, size):
+        if code[flags] & (writable | loaded) == loaded:
+            marked[flags] |= executable
+    return bytes(marked)
+
+
 def link(routines: Iterable[Routine], target: Target) -> dict[Routine, int]:
     """The address of each routine. Code is never unloaded: it is small, and threads may run it."""
     salt = f"{llvm.llvm_version_info}{target.triple}{target.cpu}{target.features}"
@@ -86,6 +102,6 @@ def link(routines: Iterable[Routine], target: Target) -> dict[Routine, int]:
             if (code := disk_cache.read(name)) is None:
                 code = compile_source(routine.source.replace("@NAME", f"@{name}"), target)
                 disk_cache.write(name, code)
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.add_object_file(llvm.ObjectFileRef.from_data(_all_as_code(code)))
             _addresses[name] = engine.get_function_address(name)
     return {routine: _addresses[name] for routine, name in names.items()}
