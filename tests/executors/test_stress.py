@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerasish as keras
-from kerasish.core import GradientTape, memory
+from kerasish.core import GradientTape, convert, memory
+from kerasish.core.primitives.convolution import Overlap
+from kerasish.core.tracing import trace
 from kerasish.executors.native import linker, runner
+from kerasish.executors.native.executable import NativeExecutable
+from kerasish.executors.native.target import host
 from tests.executors import fuzzing
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="It needs fork, signals or /proc.")
@@ -80,6 +85,15 @@ def test_kernels_do_not_use_up_the_mappings_of_a_process():
     for seed in range(100, 130):
         fuzzing.check(seed)
     assert count() - before < (len(linker._addresses) - kernels) / 3
+
+
+def test_threads_never_add_overlapping_windows_to_one_place():
+    windows = np.ones((1, 254, 3, 128), "float32")
+    overlap = Overlap((3,), (1,), (1,), (256,))
+    graph, _ = trace(lambda x: [overlap(x)], [convert(windows).spec])
+    native, expected = NativeExecutable(graph, replace(host(), threads=2)), overlap.compute(windows)
+    for _ in range(2000):
+        assert (native.run([windows], [])[0] == expected).all()
 
 
 def test_two_thousand_layers():
