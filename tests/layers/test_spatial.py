@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerasish
 from kerasish import layers, ops
-from kerasish.core import Spec, Symbolic
+from kerasish.core import Spec, Symbolic, as_dtype
 from kerasish.core.graph import specialize
 from kerasish.core.settings import settings
 from kerasish.core.tracing import trace
@@ -37,7 +37,7 @@ def test_one_trace_serves_every_spatial_size(row, monkeypatch):
 
     layer(normal(*shape))
     dims = tuple(size if axis == channels else Symbolic() for axis, size in enumerate(shape))
-    graph, variables = trace(with_gradients, [Spec(dims, layer.dtype)])
+    graph, variables = trace(with_gradients, [Spec(dims, as_dtype(layer.dtype))])
     for more in 0, 1, 2:
         x = normal(*[size + more * (axis != channels) for axis, size in enumerate(shape)])
         found = compile_graph(specialize(graph, [x.shape])).run([x], variables)

@@ -179,7 +179,7 @@ def test_binary_labels_may_be_noisy_or_have_no_weight(eagerly):
 
 
 def test_an_activation_that_does_not_suit_the_loss():
-    with pytest.raises(ValueError, match="softmax over one unit.*sigmoid"):
+    with pytest.raises(ValueError, match=r"softmax over one unit.*sigmoid"):
         fit(binary("softmax"), X, LABELS % 2)
     with pytest.warns(Notice, match="from_logits=True for the output of a sigmoid"):
         fit(binary(loss=keras.losses.BinaryCrossentropy(from_logits=True)), X, LABELS % 2)

@@ -5,6 +5,7 @@ They must be in range: `indexing.checked_index` sees to that.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class Gather(Primitive):
         return Spec(broadcast_dims(*[i.dims for i in indices]) + x.dims[len(indices) :], x.dtype)
 
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        return x[*indices, ...]  # The dots keep a single string in an array.
+        key: Any = *indices, ...  # The dots keep a single string in an array.
+        return x[key]
 
     def gradient(
         self, position: int, grad: Tensor, out: Tensor, x: Tensor, *indices: Tensor
