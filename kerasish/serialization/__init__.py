@@ -4,6 +4,7 @@ from kerasish.serialization.configurable import Configurable, parameters
 from kerasish.serialization.entries import (
     VALUES,
     deserialize,
+    deserialize_keras_object,
     is_entry,
     resolve,
     serialize,
@@ -52,4 +53,4 @@ __all__ = [
 
 # Keras's names.
 CustomObjectScope = custom_object_scope
-serialize_keras_object, deserialize_keras_object = serialize, deserialize
+serialize_keras_object = serialize

@@ -149,13 +149,8 @@ VALUES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def deserialize(
-    config: Any, custom_objects: Mapping[str, Any] | None = None, safe_mode: bool = True
-) -> Any:
-    """The object that `serialize` described. See `find` for where names come from.
-
-    `safe_mode=False` would allow the code in a config to run, which it never does here.
-    """
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The object that `serialize` described. See `find` for where names come from."""
     if custom_objects:
         with custom_object_scope(custom_objects):
             return deserialize(config)
@@ -182,6 +177,13 @@ def deserialize(
         if "shared_object_id" in config:
             known[key] = obj
     return obj
+
+
+def deserialize_keras_object(
+    config: Any, custom_objects: Mapping[str, Any] | None = None, safe_mode: bool = True
+) -> Any:
+    """Like `deserialize`. No code in a config ever runs, whatever `safe_mode` allows."""
+    return deserialize(config, custom_objects)
 
 
 def subclasses_in(namespace: Mapping[str, Any], *bases: type) -> dict[str, Any]:
