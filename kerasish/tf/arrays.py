@@ -14,8 +14,9 @@ from kerasish.core.sizes import as_sizes
 from kerasish.tf.spelling import only, op, spell
 
 __all__ = [
-    "broadcast_to", "cast", "concat", "einsum", "ensure_shape", "expand_dims", "fill", "identity",
-    "linspace", "meshgrid", "newaxis", "one_hot", "ones", "ones_like", "pad", "range", "rank",
+    "broadcast_to", "cast", "concat", "einsum", "ensure_shape", "expand_dims", "fill",
+    "histogram_fixed_width", "identity", "linspace", "meshgrid", "newaxis", "one_hot", "ones",
+    "ones_like", "pad", "range", "rank",
     "repeat", "reshape", "reverse", "roll", "saturate_cast", "sequence_mask", "shape", "size",
     "slice", "split", "squeeze", "stack", "stop_gradient", "strided_slice", "tensordot", "tile",
     "transpose", "unstack", "zeros", "zeros_like",
@@ -121,6 +122,17 @@ def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = "bool") -> Tens
     lengths = convert(lengths)
     places = ops.arange(ops.max(lengths, initial=0) if maxlen is None else maxlen)
     return ops.cast(places < lengths[..., None], dtype)
+
+
+@op
+def histogram_fixed_width(
+    values: Any, value_range: Any, nbins: int = 100, dtype: Any = "int32"
+) -> Tensor:
+    """How many values are in each of `nbins` equal bins. The outer bins take those beyond."""
+    low, high = ops.cast(value_range, "float64")
+    places = (ops.cast(ops.ravel(values), "float64") - low) / ((high - low) / nbins)
+    bins = ops.cast(ops.clip(places, 0, nbins - 1), "int32")
+    return ops.segment_sum(ops.ones_like(bins, dtype), bins, nbins)
 
 
 @op

@@ -75,6 +75,13 @@ _YUV = [
 ]
 rgb_to_yuv = spell(lambda x: ops.matmul(x, _YUV), "images")
 yuv_to_rgb = spell(lambda x: ops.matmul(x, ops.inv(_YUV).numpy()), "images")
+_YIQ = [
+    [0.299, 0.59590059, 0.2115],
+    [0.587, -0.27455667, -0.52273617],
+    [0.114, -0.32134392, 0.31119955],
+]
+rgb_to_yiq = spell(lambda x: ops.matmul(x, _YIQ), "images")
+yiq_to_rgb = spell(lambda x: ops.matmul(x, ops.inv(_YIQ).numpy()), "images")
 non_max_suppression = spell(
     suppress_overlaps, "boxes scores max_output_size", iou_threshold=0.5, score_threshold=-math.inf
 )

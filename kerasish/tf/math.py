@@ -58,6 +58,7 @@ xdivy = _binary(lambda x, y: x / ops.where(ops.equal(x, 0), 1, y))
 xlogy = _binary(lambda x, y: x * ops.log(ops.where(ops.equal(x, 0), 1, y)))
 xlog1py = _binary(lambda x, y: x * ops.log1p(ops.where(ops.equal(x, 0), 0, y)))
 ndtri = spell(lambda x: ops.cast(2**0.5 * ops.erfinv(2 * ops.cast(x, FLOAT64) - 1), ops.dtype(x)))
+erfcinv = spell(lambda x: -ndtri(convert(x) / 2) * 0.5**0.5)
 lbeta = spell(lambda x: ops.sum(ops.lgamma(x), -1) - ops.lgamma(ops.sum(x, -1)))
 zero_fraction = spell(lambda x: ops.mean(ops.equal(x, 0)), "value")
 polyval = spell(
@@ -237,6 +238,9 @@ def _finite(out: Tensor, counts: Tensor) -> Tensor:
 unsorted_segment_sum, segment_sum = _segment_ops(ops.segment_sum, lambda out, counts: out)
 unsorted_segment_max, segment_max = _segment_ops(ops.segment_max, _finite)
 unsorted_segment_min, segment_min = _segment_ops(ops.segment_min, _finite)
+unsorted_segment_sqrt_n = _segment_ops(
+    ops.segment_sum, lambda out, counts: out / ops.sqrt(ops.cast(ops.maximum(counts, 1), out.dtype))
+)[0]
 unsorted_segment_mean, segment_mean = _segment_ops(
     ops.segment_sum, lambda out, counts: ops.cast(out / ops.maximum(counts, 1), out.dtype)
 )

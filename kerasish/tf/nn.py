@@ -1,5 +1,6 @@
 """`tf.nn`: activations, losses, convolutions and pools."""
 
+import math
 from typing import Any
 
 from kerasish import ops, random
@@ -82,6 +83,29 @@ def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
 def moments(x: Any, axes: Any, shift: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The mean and the variance over `axes`. `shift` is a hint that changes neither."""
     return ops.moments(x, as_dims(axes), keepdims)
+
+
+@op
+def weighted_moments(
+    x: Any, axes: Any, frequency_weights: Any, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    """`moments`, where each element counts as often as its weight says."""
+    x, axes = convert(x), as_dims(axes)
+    weights = ops.broadcast_to(convert(frequency_weights, x.dtype), x.dims)
+    shares = ops.divide_no_nan(weights, ops.sum(weights, axes, True))
+    mean = ops.sum(x * shares, axes, True)
+    return ops.sum(mean, axes, keepdims), ops.sum(ops.square(x - mean) * shares, axes, keepdims)
+
+
+@op
+def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = False) -> Tensor:
+    """The Poisson loss of log-rates. The full one adds Stirling's term for `log(targets!)`."""
+    loss = ops.exp(log_input) - ops.multiply(targets, log_input)
+    if not compute_full_loss:
+        return loss
+    counts = ops.maximum(convert(targets, loss.dtype), 1)
+    stirling = counts * ops.log(counts) - counts + 0.5 * ops.log(math.tau * counts)
+    return loss + ops.where(counts > 1, stirling, 0)
 
 
 @op

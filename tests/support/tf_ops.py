@@ -127,6 +127,10 @@ tf.image.rgb_to_grayscale(images), tf.image.rgb_to_grayscale(photo), tf.image.rg
 tf.image.adjust_brightness(photo, 0.2), tf.image.adjust_contrast(images, 2.0), tf.image.adjust_gamma(images, 0.5)
 tf.image.adjust_hue(images, -0.3), tf.image.adjust_saturation(images, 1.5), tf.image.per_image_standardization(photo)
 tf.image.extract_patches(images, [1, 2, 3, 1], [1, 2, 2, 1], [1, 1, 1, 1], "SAME"), tf.image.sobel_edges(images)
+tf.round(tf.image.yiq_to_rgb(tf.image.rgb_to_yiq(tf.cast(photo, tf.float32)))) => photo.astype("float32")
+tf.image.rgb_to_yiq(images), tf.math.erfcinv(p), tf.math.unsorted_segment_sqrt_n(x, i, 3)
+tf.nn.weighted_moments(x, [0], p), tf.nn.weighted_moments(x, [1], p[:1], True), tf.nn.log_poisson_loss(p * 4, x), tf.nn.log_poisson_loss(p * 4, x, True)
+tf.histogram_fixed_width(x, [-1.0, 1.0], 4) => np.histogram(x.clip(-1, 1), 4, (-1, 1))[0].astype("int32")
 tf.image.rgb_to_yuv(images), tf.image.yuv_to_rgb(images), tf.nn.pool(images, [2, 3], "AVG"), tf.nn.scale_regularization_loss(x)
 [tf.image.crop_and_resize(images, p * 1.3, i // 2, size, way, 5.0) for size, way in (([3, 4], "bilinear"), ([1, 2], "nearest"))]
 ! tf.image.non_max_suppression([[0, 0, 1, 1], [0, 0.1, 1, 1], [0, 3, 1, 2.0]], [0.5, 0.9, 0.1], 5) => np.int32([1, 2])
