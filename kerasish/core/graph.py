@@ -15,7 +15,16 @@ from kerasish import tree
 from kerasish.core.context import context
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.primitive import Primitive, as_array
-from kerasish.core.shapes import Dims, Size, Spec, Symbolic, bind, can_match, check_sizes, substitute
+from kerasish.core.shapes import (
+    Dims,
+    Size,
+    Spec,
+    Symbolic,
+    bind,
+    can_match,
+    check_sizes,
+    substitute,
+)
 from kerasish.core.tensor import Tensor
 
 _order = count()
