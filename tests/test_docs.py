@@ -19,6 +19,7 @@ ROOT = Path(__file__).parent.parent
         "docs/export.md",
         "docs/checkpoints.md",
         "docs/compilation.md",
+        "docs/performance.md",
         "docs/sessions.md",
         "docs/tensorboard.md",
         "docs/arrays.md",
