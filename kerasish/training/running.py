@@ -8,7 +8,7 @@ import numpy as np
 
 from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
-from kerasish.core.errors import InvalidValue, reporting
+from kerasish.core.errors import InvalidValue, notify, reporting
 from kerasish.training import suspicions
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
@@ -116,6 +116,8 @@ def open_for_fit(
     """The sources for training and for validation."""
     source, validation = open_source(model, *data, batch_size), None
     if validation_data is not None:
+        if validation_split:
+            notify("`validation_split` has no effect beside `validation_data`. Pass only one.")
         validation = _open_validation(model, validation_data, validation_batch_size, batch_size)
     elif validation_split:
         source, validation = _split(source, validation_split, validation_batch_size)

@@ -190,3 +190,16 @@ def test_an_activation_that_does_not_suit_the_loss():
 def test_a_py_dataset_is_not_one_batch():
     with pytest.raises(TypeError, match=r"PyDataset as x.*one batch"):
         classifier().train_on_batch(Forked())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"validation_steps": 2},
+        {"validation_freq": [1]},
+        {"validation_split": 0.2, "validation_data": (X, LABELS)},
+    ],
+)
+def test_validation_options_without_effect_give_a_notice(options):
+    with pytest.warns(Notice, match="no effect"):
+        fit(classifier(), X, LABELS, **options)
