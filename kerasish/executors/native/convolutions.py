@@ -10,10 +10,11 @@ from kerasish.core.primitives.contraction import Contract
 from kerasish.core.primitives.convolution import Convolve, Overlap, WindowMax, Windows
 from kerasish.core.primitives.elementwise import MAXIMUM, Cast, Elementwise
 from kerasish.core.primitives.reductions import ArgExtreme, Reduce
-from kerasish.core.primitives.views import Pad, Reshape, Transpose
+from kerasish.core.primitives.views import Reshape, Transpose
 from kerasish.core.rewrites import Rules, filled
 from kerasish.core.shapes import Dims
 from kerasish.executors.native import winograd
+from kerasish.executors.native.cropping import padded
 from kerasish.executors.native.indices import splits_of
 from kerasish.executors.native.nodes import Copy, OverlapInto
 
@@ -22,15 +23,6 @@ _MOST_UNROLLED_TAPS = 16
 _COST_OF_OVERLAP = 12
 
 lowers_convolutions = Rules()
-
-
-def padded(x: Tensor, widths: Dims) -> Tensor:
-    """`x` with `(before, after)` zeros along each axis of space. Negative widths cut it."""
-    cuts = [slice(max(-low, 0), min(high, 0) or None) for low, high in widths]
-    space = [size + low + high for size, (low, high) in zip(x.dims[1:-1], widths, strict=True)]
-    x, dims = x[:, *cuts], (x.dims[0], *space, x.dims[-1])
-    starts = (0, *[max(low, 0) for low, _ in widths], 0)
-    return x if dims == x.dims else Pad(dims, starts, (1,) * x.ndim)(x)
 
 
 def _grouped(x: Tensor, groups: int) -> Tensor:
@@ -63,7 +55,7 @@ def convolve_by_contracting(node: Node) -> Node | None:
     if not a.size or not b.size:
         return filled(node.spec, 0)
     if winograd.suits(node):
-        return winograd.convolve(rule, a, b, padded).node
+        return winograd.convolve(rule, a, b).node
     windows, kernel, output = _letters(rule)
     if rule.result == "input":
         return _input_of(rule, a, b).node

@@ -1,11 +1,13 @@
-"""Skips the edge of an image that nothing reads, such as the row that a pooling leaves over.
+"""The edges of images: pads them, and skips those that nothing reads, as after a pooling.
 
 Backwards, that edge is zeros, which move outwards until they meet a convolution. Forwards, each
 node shrinks to what its readers need.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from kerasish.core import Tensor
 from kerasish.core.graph import Constant, Graph, Node
 from kerasish.core.primitives.convolution import Convolve
 from kerasish.core.primitives.elementwise import ADD, Cast, Elementwise
@@ -15,6 +17,15 @@ from kerasish.core.rewrites import Rules, rewrites, simplify
 from kerasish.core.shapes import Dims
 
 _moves_zeros = Rules(rewrites)
+
+
+def padded(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
+    """`x` with `(before, after)` zeros along each axis of space. Negative widths cut it."""
+    cuts = [slice(max(-low, 0), min(high, 0) or None) for low, high in widths]
+    space = [size + low + high for size, (low, high) in zip(x.dims[1:-1], widths, strict=True)]
+    x, dims = x[:, *cuts], (x.dims[0], *space, x.dims[-1])
+    starts = (0, *[max(low, 0) for low, _ in widths], 0)
+    return x if dims == x.dims else Pad(dims, starts, (1,) * x.ndim)(x)
 
 
 def _is_corner(node: Node, kind: type[Slice | Pad]) -> bool:

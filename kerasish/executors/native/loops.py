@@ -63,6 +63,7 @@ class _Nest:
             self.block *= 1 if is_cached else _BLOCK_VECTORS
         outer = [Run(body.part, body.part.size)] * (body.part.size > 1)
         self.outer = outer + sorted(self.kept, key=lambda run: run is self.vector)
+        # Lanes write distinct places even along an absorbed colliding axis, but threads do not.
         free = [r for r in self.outer if body.colliding.isdisjoint([r.axis, *r.absorbed])]
         self.shared = max(free, key=lambda r: min(self._items(r), _ENOUGH_ITEMS), default=None)
 

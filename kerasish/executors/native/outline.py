@@ -24,6 +24,11 @@ class Outline:
     bodies: dict[Node, list["Outline"]]
 
     @property
+    def moving(self) -> int:
+        """How many of the `passed` buffers move on with each run: the arguments and outputs."""
+        return len(self.graph.arguments) + len(self.graph.outputs)
+
+    @property
     def passed(self) -> list[Buffer]:
         """The buffers of the arguments, outputs and state, which each run is given."""
         graph = self.graph

@@ -154,12 +154,12 @@ def _scan(
     node = group.roots[0]
     scan, (body,) = node.primitive.control, outline.bodies[node]
     outer = [(sliced or outline.buffers)[operand] for operand in operands_of(node, 0) if operand]
-    rows, region = len(body.graph.arguments) + len(body.graph.outputs), slice_scan(node, body)
+    region = slice_scan(node, body)
     calls = _sliced_calls(region, body, target) if region else _calls(body, target)
-    plan = Plan(calls, [*body.passed, SLICE_NUMBER], rows, target)
+    plan = Plan(calls, [*body.passed, SLICE_NUMBER], body.moving, target)
     passed = []
     for place, buffer in enumerate([*outer, SLICE_NUMBER]):
-        size = buffer.layout.bytes // max(scan.length, 1) if place < rows else 0
+        size = buffer.layout.bytes // max(scan.length, 1) if place < body.moving else 0
         start = (scan.length - 1) * size * scan.reverse
         passed.append((buffer, start, -size if scan.reverse else size))
     cycles, words = plan.cycles * scan.length, _walk_words(plan, passed)
@@ -214,5 +214,4 @@ def _calls(outline: Outline, target: Target) -> list[Call]:
 
 def make_plan(outline: Outline, target: Target) -> Plan:
     """Emits the kernels of `outline`, and lays out their memory."""
-    moving = len(outline.graph.arguments) + len(outline.graph.outputs)
-    return Plan(_calls(outline, target), outline.passed, moving, target)
+    return Plan(_calls(outline, target), outline.passed, outline.moving, target)

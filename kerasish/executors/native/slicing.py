@@ -149,12 +149,11 @@ def _slice_loop(nested: Node, outline: Outline, batch: Batch) -> _Slicing | None
     region = slice_scan(nested, body)
     if not region or region.slices != batch.slices:
         return None
-    rows, found = len(body.graph.arguments) + len(body.graph.outputs), {}
-    whole = set()
+    found, whole = {}, set()
     for place, (operand, inner) in enumerate(zip(operands_of(nested, 0), body.passed, strict=True)):
         assert operand
         axis = region.axes.get(inner)
-        found[outline.buffers[operand]] = None if axis is None else axis + (place < rows)
+        found[outline.buffers[operand]] = None if axis is None else axis + (place < body.moving)
         # The body keeps its strides, which only a slice of a plain first axis leaves alone.
         if axis or inner.layout is not layout(inner.layout.spec):
             whole.add(outline.buffers[operand])

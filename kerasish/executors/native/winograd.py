@@ -16,6 +16,7 @@ from kerasish.core.primitives.contraction import Contract
 from kerasish.core.primitives.convolution import Convolve
 from kerasish.core.primitives.elementwise import ADD
 from kerasish.core.shapes import Dims
+from kerasish.executors.native.cropping import padded
 from kerasish.executors.native.nodes import Copy, Join, Place
 
 _Matrix = Sequence[Sequence[float]]
@@ -86,8 +87,8 @@ def _corners(side: int) -> tuple[Dims, ...]:
     return tuple((0, i, j, 0) for i, j in product(range(side), repeat=2))
 
 
-def convolve(rule: Convolve, a: Tensor, b: Tensor, padded: Callable[..., Tensor]) -> Tensor:
-    """`rule(a, b)`. `padded` pads or cuts an image's axes of space."""
+def convolve(rule: Convolve, a: Tensor, b: Tensor) -> Tensor:
+    """`rule(a, b)`, for a rule that `suits`."""
     places, steps = rule.places(rule.padded), (1, 2, 2, 1)
     tiles = tuple(math.ceil(size / 2) for size in places)
     spare = [(0, size % 2) for size in places]
