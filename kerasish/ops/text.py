@@ -12,7 +12,7 @@ import numpy as np
 from kerasish.core import DType, Spec, Tensor, convert
 from kerasish.core.dtypes import STRING
 from kerasish.core.primitive import Primitive
-from kerasish.core.shapes import broadcast_dims
+from kerasish.core.shapes import Dims, broadcast_dims
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,37 @@ class EachElement(Primitive):
 
     def gradient(self, *_: Any) -> None:
         return None
+
+
+@dataclass(frozen=True)
+class AllElements(Primitive):
+    """Like `EachElement`, with one call of `function(*arrays, *options)` on flat arrays.
+
+    It returns a row of shape `row` for each element, which depends on no other element. A symbol
+    in `row` stands for a size that the data decides.
+    """
+
+    function: Callable[..., np.ndarray]
+    dtype: DType
+    options: tuple[Any, ...] = ()
+    row: Dims = ()
+
+    def infer(self, *operands: Spec) -> Spec:
+        return Spec(broadcast_dims(*[x.dims for x in operands]) + self.row, self.dtype)
+
+    def compute(self, *operands: np.ndarray) -> np.ndarray:
+        spread = np.broadcast_arrays(*operands) if len(operands) > 1 else operands
+        rows = self.function(*[x.ravel() for x in spread], *self.options)
+        return np.asarray(rows, self.dtype.numpy).reshape(spread[0].shape + rows.shape[1:])
+
+    def gradient(self, *_: Any) -> None:
+        return None
+
+    def __call__(self, *operands: Tensor) -> Tensor:
+        if any(x.array is None for x in operands):
+            return super().__call__(*operands)
+        # The function may apply primitives itself, which NumPy rules cannot do.
+        return Tensor(self.compute(*[x.concrete() for x in operands]))
 
 
 def as_text(value: Any) -> Tensor:
