@@ -2,7 +2,8 @@
 
 import os
 
-EXECUTORS = ("native", "reference")
+EXECUTORS = ("native", "reference", "xla")
+HOST = ("cpu:0",)
 
 
 class Settings:
@@ -10,10 +11,17 @@ class Settings:
 
     def __init__(self) -> None:
         self.floatx = "float32"
+        self.dtype_policy: str | None = None
         self.epsilon = 1e-7
         self.image_data_format = "channels_last"
         # Zero leaves it to the environment. It is read once, before the first kernel is made.
         self.threads = 0
+        self.devices: tuple[str, ...] = (os.environ.get("KERASISH_DEVICE") or HOST[0],)
+        # This process's number in a job of several. Only the first writes logs and checkpoints.
+        self.process = 0
+        # Whether a GPU may round the operands of float32 products to 11 bits.
+        self.tensor_float_32 = False
+        # The executor for the CPU. Any other device has XLA.
         self.choose_executor(os.environ.get("KERASISH_EXECUTOR") or "native")
 
     def choose_executor(self, name: str) -> None:

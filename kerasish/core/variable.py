@@ -43,9 +43,12 @@ class Variable(Operand):
     # A trace depends only on `trainable`, `regularizer` and `constraint`.
     _unguarded = frozenset(
         {"_tensor", "_copies", "name", "path", "dims", "dtype", "autocast", "aggregation"}
+        | {"reading_dtype"}
     )
     regularizer: Callable[[Any], Any] | None = None
     constraint: Callable[[Any], Any] | None = None
+    # On a weight of a mixed-precision layer: gives the dtype to read it in just now, if any.
+    reading_dtype: Callable[[], Any] | None = None
     # Hears of each new variable. A checkpoint sets it, to restore those that are made later.
     on_creation: ClassVar[Callable[[Variable], None] | None] = None
 
@@ -83,8 +86,11 @@ class Variable(Operand):
         if Variable.on_creation:
             Variable.on_creation(self)
 
-    def read(self) -> Tensor:
-        """The current value, as seen by the open tapes and trace."""
+    def read(self, exactly: bool = False) -> Tensor:
+        """The current value, as seen by the open tapes and trace.
+
+        A mixed-precision layer gets its weights in its compute dtype, unless it reads `exactly`.
+        """
         if context.trace:
             tensor = context.trace.read(self)
             tensor.source = weakref.ref(self)
@@ -95,14 +101,16 @@ class Variable(Operand):
             tensor = Tensor.of(tensor.node) if tensor.node else self._as_read(tensor.concrete())
             for tape in tapes:
                 tape.note_read(self, tensor)
-        return tensor
+        if self.reading_dtype is None or exactly:
+            return tensor
+        return convert(tensor, self.reading_dtype())
 
     @property
     def value(self) -> Tensor:
         return self.read()
 
     def concrete(self) -> np.ndarray:
-        return self.read().concrete()
+        return self.read(exactly=True).concrete()
 
     def assign(self, value: Any) -> Tensor:
         """Replaces the value by one of the same shape, and returns it."""
@@ -117,11 +125,11 @@ class Variable(Operand):
 
     def assign_add(self, value: Any) -> Tensor:
         """Adds `value` to the variable."""
-        return self.assign(self + value)
+        return self.assign(self.read(exactly=True) + value)
 
     def assign_sub(self, value: Any) -> Tensor:
         """Subtracts `value` from the variable."""
-        return self.assign(self - value)
+        return self.assign(self.read(exactly=True) - value)
 
     def read_value(self) -> Tensor:
         return self.read()
@@ -137,7 +145,8 @@ class Variable(Operand):
         reshape = core.arithmetic.reshape
         places = reshape(Iota(self.size)(), self.dims)[key]
         updates = core.arithmetic.broadcast_to(convert(value, self.dtype), places.dims)
-        return self.assign(reshape(Scatter(add)(reshape(self, -1), updates, places), self.dims))
+        flat = reshape(self.read(exactly=True), -1)
+        return self.assign(reshape(Scatter(add)(flat, updates, places), self.dims))
 
     def scatter_update(self, sparse_delta: Any) -> Tensor:
         """Replaces the rows `sparse_delta.indices` by `sparse_delta.values`."""
@@ -184,6 +193,10 @@ class Variable(Operand):
         if write and (self._tensor is not None or len(self._copies) > 1):
             self._tensor, self._copies = None, {form: packed}
         return packed
+
+    def is_kept_as(self, form: Form) -> bool:
+        """Whether the copy in `form` is up to date."""
+        return form in self._copies
 
     def peek(self) -> np.ndarray:
         """The stored values, even in a trace. A copy that has to be unpacked is not kept."""

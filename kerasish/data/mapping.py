@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasish.core import Spec, Symbolic, Tensor, Variable
+from kerasish.core import Spec, Symbolic, Tensor, Variable, devices
 from kerasish.core.context import context, recording_into
 from kerasish.core.graph import Argument, Graph, Node, specialize
 from kerasish.core.primitives.checks import Check
@@ -153,7 +153,7 @@ class Mapper:
         if trace is None or trace.graph.holds_text or not trace.graph.arguments:
             self.is_eager = True
             return None
-        return compile_graph(_taking_rows(trace.graph)), trace
+        return compile_graph(_taking_rows(trace.graph), devices.host()), trace
 
     def _program(self, block: Block) -> tuple[Executable, _Trace] | None:
         key = block.rows.shape[1:], *[(t.shape[1:], t.dtype) for t in parts(block.tables)]

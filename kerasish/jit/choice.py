@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
+from kerasish.core import devices
+from kerasish.core.devices import Place
 from kerasish.core.errors import notify
 from kerasish.core.graph import Graph
-from kerasish.core.settings import settings
 from kerasish.executors.base import Executable
 from kerasish.executors.reference import ReferenceExecutable
+from kerasish.executors.xla import hardware
 
 
 @cache
@@ -21,8 +23,8 @@ def _has_llvm() -> bool:
 
 
 def is_native() -> bool:
-    """Whether graphs become machine code."""
-    return settings.executor == "native" and _has_llvm()
+    """Whether graphs become our own machine code."""
+    return devices.current().executor == "native" and _has_llvm()
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,22 @@ class _Fingerprinted:
 
 
 @lru_cache(maxsize=32)
-def _native(key: _Fingerprinted) -> Executable:
-    # Imported here, since a program that compiles nothing should not wait for LLVM.
-    from kerasish.executors.native.executable import NativeExecutable
+def _compiled(key: _Fingerprinted, place: Place) -> Executable:
+    # Imported here, since a program should not wait for LLVM or JAX unless it needs them.
+    if place.executor == "native":
+        from kerasish.executors.native.executable import NativeExecutable
 
-    return NativeExecutable(key.graph)
+        return NativeExecutable(key.graph)
+    hardware.import_jax(place.devices[0][:3])
+    from kerasish.executors.xla.executable import XlaExecutable
+
+    return XlaExecutable(key.graph, place)
 
 
-def compile_graph(graph: Graph) -> Executable:
-    """`graph` on the current executor. A retrace that finds the same graph costs no new plan."""
-    if not is_native() or graph.holds_text:
+def compile_graph(graph: Graph, place: Place | None = None) -> Executable:
+    """`graph` for `place`, or the current one. A retrace that finds the same graph costs little."""
+    place = place or devices.current()
+    is_plain = place.executor == "reference" or (place.executor == "native" and not _has_llvm())
+    if is_plain or graph.holds_text:
         return ReferenceExecutable(graph)
-    return _native(_Fingerprinted(graph.fingerprint(), graph))
+    return _compiled(_Fingerprinted(graph.fingerprint(), graph), place)

@@ -15,13 +15,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import GradientTape, Spec, Symbolic, Tensor, Variable, convert
+from kerasish.core import GradientTape, Spec, Symbolic, Tensor, Variable, convert, devices
 from kerasish.core.context import context, recording_into
 from kerasish.core.errors import NotConcrete
 from kerasish.core.graph import Graph, Node, ancestors, evaluate, inline, specialize
 from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.host import quiet
-from kerasish.core.settings import settings
 from kerasish.core.shapes import is_static
 from kerasish.core.tensor import Operand
 from kerasish.core.tracing import Trace, node_of, placeholder
@@ -190,15 +189,15 @@ class Concrete:
         graph = self.specialized(tensors)
         if context.tapes:
             return self.pack(self._replayed(graph, tensors))
-        if (executable := self._executables.get((graph, settings.executor))) is None:
-            executable = self._executables[graph, settings.executor] = compile_graph(graph)
+        if (executable := self._executables.get(key := (graph, devices.current()))) is None:
+            executable = self._executables[key] = compile_graph(*key)
         arrays = executable.run([x.concrete() for x in tensors], self.variables)
         return self.pack(list(map(Tensor, arrays)))
 
     def _replayed(self, graph: Graph, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Applies the primitives one by one, so that tapes see them."""
         flat = Graph(graph.inputs, (*graph.outputs, *graph.updates.values()), effects=graph.effects)
-        results = inline(flat, [*tensors, *[variable.read() for variable in self.variables]])
+        results = inline(flat, [*tensors, *[v.read(exactly=True) for v in self.variables]])
         owners = dict(zip(graph.state, self.variables, strict=True))
         for old, value in zip(graph.updates, results[len(graph.outputs) :], strict=True):
             owners[old].assign(value)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import Spec, Tensor, convert
+from kerasish.core import Spec, Tensor, convert, devices
 from kerasish.core.context import context
+from kerasish.core.devices import Devices, Place
 from kerasish.core.dtypes import FROM_NUMPY
 from kerasish.core.errors import InvalidValue, NotConcrete, notify
 from kerasish.core.graph import Graph, ancestors
@@ -34,18 +35,22 @@ class Program:
     function's arguments and of its result. Its calls are those of `Executable`.
     """
 
-    def __init__(self, traced: Traced, result: Any) -> None:
+    def __init__(self, traced: Traced, result: Any, place: Place) -> None:
         self.graph, self.variables, self.guard = traced
-        self.executable = compile_graph(self.graph)
+        self.executable = compile_graph(self.graph, place)
         self._result, self._leaves = result, tree.flatten(result)
 
     def run(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self.executable.run(arguments, self.variables)
 
     def run_batches(
-        self, tables: Sequence[np.ndarray], rows: range | np.ndarray, stack: bool = False
+        self,
+        tables: Sequence[np.ndarray],
+        rows: range | np.ndarray,
+        stack: bool = False,
+        copies: dict[Any, Any] | None = None,
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
-        return self.executable.run_batches(tables, rows, self.variables, stack)
+        return self.executable.run_batches(tables, rows, self.variables, stack, copies)
 
     def pack(self, outputs: Sequence[Any]) -> Any:
         """The function's result, with `outputs` where it had tensors."""
@@ -69,8 +74,9 @@ class Program:
         if not self.data_checks.effects:
             return
         batch, done = self.graph.arguments[0].spec.dims[0], 0
+        checks = compile_graph(self.data_checks, devices.host())
         try:
-            for runs, _ in compile_graph(self.data_checks).run_batches(tables, rows, [], False):
+            for runs, _ in checks.run_batches(tables, rows, [], False):
                 done += runs
         except InvalidValue as error:
             row, *rest = error.position or (0,)
@@ -110,13 +116,19 @@ class Function:
 
     Arguments are nests. Their arrays and tensors are the compiled inputs, and any other leaf is
     part of the signature. Code that cannot be traced runs eagerly, after one notice. Functions
-    that share the set `notices` do not repeat each other's.
+    that share the set `notices` do not repeat each other's. `usual` are its devices, outside the
+    `with` block of another.
     """
 
     _unguarded = frozenset({"_variants", "_notices", "_lock"})
 
-    def __init__(self, function: Callable[..., Any], notices: set[str] | None = None) -> None:
-        self.function = function
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        notices: set[str] | None = None,
+        usual: Devices | None = None,
+    ) -> None:
+        self.function, self.usual = function, usual
         self._variants: dict[Hashable, _Variants] = {}
         self._notices = set() if notices is None else notices
         # Two threads that traced at once would take each other's set-up for side effects.
@@ -131,12 +143,12 @@ class Function:
         Only the shapes and dtypes of the arrays matter.
         """
         arrays: list[np.ndarray] = []
-        return self._find(_signature(args, arrays), args, arrays)
+        return self._find((devices.current(self.usual), _signature(args, arrays)), args, arrays)
 
     def __call__(self, *args: Any) -> Any:
         """The function's result, with NumPy arrays in place of tensors."""
         arrays: list[np.ndarray] = []
-        key = _signature(args, arrays)
+        key = devices.current(self.usual), _signature(args, arrays)
         if program := self._find(key, args, arrays):
             return program.pack(program.run(arrays))
         result = self.function(*_with_tensors(args, map(convert, arrays)))
@@ -198,7 +210,9 @@ class Function:
             results.append(tree.pack_sequence_as(result, marks))
             return [convert(leaf) for leaf in leaves if isinstance(leaf, _VALUES)]
 
-        return Program(trace_faithfully(self.function, flat, specs), results[-1])
+        return Program(
+            trace_faithfully(self.function, flat, specs), results[-1], devices.current(self.usual)
+        )
 
 
 def _with_tensors(args: tuple[Any, ...], tensors: Iterable[Tensor]) -> Any:

@@ -29,6 +29,8 @@ class Loop:
         # By batch size. Only users' code can outdate them: a callback, a generator or an eager
         # step. Training and validation share their callbacks, and so learn of each other's.
         self._programs: dict[int, Program | None] = {}
+        # A device's copies of the data, which the same code can outdate.
+        self._copies: dict[Any, Any] = {}
         self._reset: Program | None = None
         self._is_compiled = False
         self.steps_taken = 0
@@ -142,6 +144,7 @@ class Loop:
     def _forget_programs(self) -> None:
         if self.callbacks.runs_users_code:
             self._programs.clear()
+            self._copies.clear()
 
     def _logs(self, result: Any) -> dict[str, Any]:
         if self.mode == "predict":
@@ -170,7 +173,8 @@ class Loop:
                 for start in range(0, len(rows), size):
                     yield from self._run_batch(stretch.batch(rows[start : start + size]))
                 return
-            for count, outputs in program.run_batches(stretch.tables, rows, stack):
+            copies = self._copies if is_arrays else None
+            for count, outputs in program.run_batches(stretch.tables, rows, stack, copies):
                 start += count * size
                 yield count, program.pack([*map(_unstacked, outputs)] if stack else outputs)
         except InvalidValue as error:

@@ -1,17 +1,13 @@
 """`model.profile`: the time of a training step, by layer or by kernel."""
 
-import math
 from collections import Counter
 from functools import partial
 from typing import Any
 
 from kerasish import jit, tree
+from kerasish.core import work
 from kerasish.core.context import Label, context
-from kerasish.core.graph import Graph
 from kerasish.core.loop_rewrites import tidy_loops
-from kerasish.core.primitives.contraction import Contract
-from kerasish.core.primitives.control import Control
-from kerasish.core.primitives.convolution import Convolve
 from kerasish.core.rewrites import simplify
 from kerasish.jit.choice import is_native
 from kerasish.layers.call_stack import thread
@@ -26,21 +22,6 @@ def _current_layer(names: dict[str, None]) -> Label | None:
     name = "/".join(x.name for x in layers[1:]) or layers[0].name
     names.setdefault(name)
     return Label(name)
-
-
-def _operations(graph: Graph, counts: Counter[Label], repeats: int = 1) -> Counter[Label]:
-    """The multiplications and additions of products and convolutions, as plainly written."""
-    for node in graph.nodes:
-        rule, specs, label = node.primitive, [x.spec for x in node.inputs], node.label or _OTHER
-        if isinstance(rule, Contract):
-            counts[label] += 2 * repeats * math.prod(rule.sizes(*specs).values())
-        elif isinstance(rule, Convolve):
-            shapes = rule.shapes(*[spec.dims for spec in specs])
-            counts[label] += 2 * repeats * math.prod(shapes["output"] + shapes["kernel"][:-1])
-        elif isinstance(rule, Control):
-            for body in rule.graphs.values():
-                _operations(body, counts, repeats * getattr(rule, "length", 1))
-    return counts
 
 
 def _row(label: Label, seconds: float, operations: int) -> dict[str, Any]:
@@ -72,7 +53,9 @@ def profile(model: Any, parts: tuple[Any, ...], by: str) -> list[dict[str, Any]]
 
     arrays = [leaf for leaf in tree.flatten(batch) if leaf is not None]
     kernels = time_kernels(program.graph, arrays, program.variables)
-    operations = _operations(tidy_loops(simplify(program.graph)), Counter())
+    operations = Counter[Label]()
+    for node, count in work.operations(tidy_loops(simplify(program.graph))):
+        operations[node.label or _OTHER] += count
     if by == "kernel":
         rows = [
             _row(k.label or _OTHER, k.seconds, k.operations) | {"kernel": k.description}

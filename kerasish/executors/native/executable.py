@@ -2,19 +2,16 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import starmap
-from typing import NoReturn
+from typing import Any
 
 import numpy as np
 
 from kerasish.core.context import recording_into
 from kerasish.core.dtypes import INT64
-from kerasish.core.errors import InvalidValue
-from kerasish.core.graph import Argument, Graph, Node, evaluate
+from kerasish.core.graph import Argument, Graph, Node
 from kerasish.core.primitives.gather import Gather
-from kerasish.core.primitives.host import quiet_graph
 from kerasish.core.shapes import Spec
 from kerasish.core.variable import Variable
 from kerasish.executors.base import Executable
@@ -88,7 +85,7 @@ class NativeExecutable(Executable):
         outputs = list(starmap(np.empty, self._outputs))
         arrays += outputs
         if self.runner(arrays + self._state(variables) if self._writes else arrays):
-            self._explain(arguments, variables)
+            self.explain(arguments, variables)
         return outputs
 
     def run_batches(
@@ -97,6 +94,7 @@ class NativeExecutable(Executable):
         rows: range | np.ndarray,
         variables: Sequence[Variable],
         stack: bool,
+        copies: dict[Any, Any] | None = None,
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         if not len(rows):
             return
@@ -138,7 +136,7 @@ class NativeExecutable(Executable):
             if failure := self.runner(arrays, runs, strides):
                 run = failure - 1
                 yield run, [output[:run] if stack else output for output in outputs]
-                self._explain([*[x[run * batch :][:batch] for x in arguments], *fixed], variables)
+                self.explain([*[x[run * batch :][:batch] for x in arguments], *fixed], variables)
             self._seconds_per_run = max(time.perf_counter() - start, 1e-7) / runs
             done += runs
             yield runs, outputs
@@ -147,17 +145,6 @@ class NativeExecutable(Executable):
     def _seconds_per_run(self) -> float:
         """An estimate, until the first call has been timed. It never affects a result."""
         return self.runner.plan.cycles / _CYCLES_PER_SECOND + 1e-7
-
-    def _explain(self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]) -> NoReturn:
-        """Raises a failed check's error. No variable has changed, so NumPy can find the culprit."""
-        checks = replace(quiet_graph(self.graph), outputs=(), updates={})
-        evaluate(checks, [*arguments, *[variable.concrete() for variable in variables]])
-        raise InvalidValue(
-            "A computed index or label is out of range in compiled code, but not with NumPy's "
-            "rounding",
-            (),
-            "Clip or round the value before it is used as one.",
-        )
 
 
 def _check_table(table: np.ndarray, node: Node, low: int, high: int) -> None:

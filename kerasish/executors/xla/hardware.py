@@ -1,0 +1,90 @@
+"""The devices that JAX can reach, and the processes that share them."""
+
+import importlib.util
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kerasish.core.devices import Devices
+
+_INSTALL = {"cpu": "pip install jax", "gpu": 'pip install "jax[cuda13]"'}
+# The GPUs that `set_visible_devices` has left, by their physical numbers, or `None` for all.
+visible_gpus: list[int] | None = None
+
+
+def import_jax(kind: str = "cpu") -> Any:
+    """The module, or an error that says how to get it."""
+    if not importlib.util.find_spec("jax"):
+        raise RuntimeError(f"This device or executor needs JAX. Run `{_INSTALL[kind]}`.")
+    import jax
+
+    return jax
+
+
+def _has_gpu_plugin() -> bool:
+    """Lets a program that merely asks for GPUs be told no without importing JAX."""
+    import pkgutil
+
+    folder = importlib.util.find_spec("jax_plugins")
+    plugins = pkgutil.iter_modules(folder.submodule_search_locations) if folder else ()
+    return any("cuda" in plugin.name or "rocm" in plugin.name for plugin in plugins)
+
+
+def physical(kind: str, everywhere: bool = False) -> list[Any]:
+    """JAX's devices of this kind: those of this process, or of the whole job."""
+    if kind == "gpu" and not _has_gpu_plugin():
+        return []
+    jax = import_jax(kind)
+    try:
+        return jax.devices(kind) if everywhere else jax.local_devices(backend=kind)
+    except RuntimeError:  # The plugin has found no card, and has logged why.
+        return []
+
+
+def visible(kind: str, everywhere: bool = False) -> list[Any]:
+    """Those that have not been hidden. A name such as "gpu:1" counts in this list."""
+    found = physical(kind, everywhere)
+    if kind == "cpu" or visible_gpus is None:
+        return found
+    return [device for device in found if device.local_hardware_id in visible_gpus]
+
+
+def find(names: Devices) -> list[Any]:
+    """JAX's devices. A lone name counts in this process, and several count in the whole job."""
+    found = []
+    for name in names:
+        kind, _, number = name.partition(":")
+        known = visible(kind, everywhere=len(names) > 1)
+        if int(number) >= len(known):
+            raise RuntimeError(f"There is no device {name!r}. {_remedy(kind, len(known))}")
+        found.append(known[int(number)])
+    return found
+
+
+def _remedy(kind: str, count: int) -> str:
+    if kind == "cpu":
+        return f"There are {count} CPU device(s). JAX_NUM_CPU_DEVICES=4 splits a CPU in four."
+    if len(physical(kind)) > count:
+        return "`tf.config.set_visible_devices` has hidden it."
+    if count:
+        return f"Expected 'gpu:0' to 'gpu:{count - 1}'."
+    return f"kerasish sees no GPU. With an NVIDIA card and driver, run `{_INSTALL[kind]}`."
+
+
+@cache
+def _gatherer() -> tuple[Any, Any]:
+    jax = import_jax()
+    leaders = {device.process_index: device for device in reversed(jax.devices())}
+    mesh = jax.sharding.Mesh([leaders[index] for index in sorted(leaders)], "process")
+    each, whole = (jax.NamedSharding(mesh, jax.P(*axes)) for axes in (["process"], []))
+    return each, jax.jit(lambda x: x, out_shardings=whole)
+
+
+def from_everyone(array: np.ndarray) -> np.ndarray:
+    """Every process's `array`, stacked. All must call this, with one shape and dtype."""
+    jax, (each, gather) = import_jax(), _gatherer()
+    raw = np.ascontiguousarray(array).reshape(1, -1).view(np.uint8)
+    shape = jax.process_count(), raw.size
+    found = np.asarray(gather(jax.make_array_from_callback(shape, each, lambda _: raw)))
+    return found.view(array.dtype).reshape(len(found), *array.shape)

@@ -1,0 +1,130 @@
+"""A graph as a function of JAX arrays, with its loops, its checks and its calls of Python."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import io_callback
+
+from kerasish.core import Tensor
+from kerasish.core.devices import using
+from kerasish.core.graph import Graph, Node
+from kerasish.core.loop_rewrites import tidy_loops
+from kerasish.core.primitive import Composite
+from kerasish.core.primitives.checks import Check
+from kerasish.core.primitives.control import Cond, Result, Scan, While
+from kerasish.core.primitives.convolution import Convolve, Overlap
+from kerasish.core.rewrites import Rules, rewrites, simplify
+from kerasish.core.settings import HOST
+from kerasish.executors.xla.rules import RULES, Array
+
+_expands = Rules(rewrites)
+
+
+@_expands(Composite)
+def expand_composite(node: Node) -> Node | None:
+    """A composite with no rule of its own is its definition."""
+    if type(node.primitive) in RULES:
+        return None
+    return node.primitive.expand(*map(Tensor.of, node.inputs)).node
+
+
+def prepared(graph: Graph) -> Graph:
+    """`graph` in the primitives that `Lowering` knows, with what can leave a loop outside it."""
+    return tidy_loops(simplify(graph, _expands), _expands)
+
+
+class Lowering:
+    """Traces graphs for JAX. A bool, `ok`, passes through every effect, and so orders them.
+
+    It turns false at a failed check, or when a call of Python raises, which is kept in `errors`.
+    """
+
+    def __init__(self) -> None:
+        self.errors: list[Exception] = []
+
+    def __call__(
+        self, graph: Graph, inputs: Sequence[Array], ok: Array
+    ) -> tuple[list[Array], Array]:
+        """The outputs and then the updates, and `ok`."""
+        values: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
+        for node in graph.nodes:
+            values[node], ok = self._apply(node, [values[x] for x in node.inputs], ok)
+        return [values[node] for node in (*graph.outputs, *graph.updates.values())], ok
+
+    def _apply(self, node: Node, operands: list[Any], ok: Array) -> tuple[Any, Array]:
+        match primitive := node.primitive:
+            case Check():
+                return operands[0], ok & operands[1].all()
+            case Result(index):
+                return operands[0][index], ok
+            case Scan():
+                return self._scan(primitive, operands, ok)
+            case While():
+                return self._while(primitive, operands, ok)
+            case Cond(yes, no):
+                branches = [lambda *xs, body=body: self(body, *xs) for body in (yes, no)]
+                return lax.cond(operands[0], *branches, operands[1:], ok)
+            case Convolve() | Overlap() if node.spec.dtype.kind != "f":
+                pass  # XLA has these for floats alone.
+            case _ if type(primitive) in RULES:
+                return RULES[type(primitive)](primitive, *operands), ok
+        return self._on_host(node, operands, ok)
+
+    def _scan(self, scan: Scan, operands: list[Array], ok: Array) -> tuple[list[Array], Array]:
+        carries, sequences, captured = scan.split(operands)
+
+        def step(carry: Any, rows: list[Array]) -> tuple[Any, list[Array]]:
+            outputs, ok = self(scan.body, [*carry[0], *rows, *captured], carry[1])
+            return (outputs[: scan.carries], ok), outputs[scan.carries :]
+
+        (last, ok), stacks = lax.scan(step, (carries, ok), sequences, scan.length, scan.reverse)
+        return last + stacks, ok
+
+    def _while(self, loop: While, operands: list[Array], ok: Array) -> tuple[list[Array], Array]:
+        captured = operands[loop.carries :]
+
+        # The condition may have effects too, which XLA allows only in a body.
+        def tested(carries: list[Array], ok: Array) -> tuple[list[Array], Array, Array]:
+            (goes_on,), ok = self(loop.condition, carries + captured, ok)
+            return carries, ok, goes_on & ok
+
+        carries, ok, _ = lax.while_loop(
+            lambda state: state[2],
+            lambda state: tested(*self(loop.body, state[0] + captured, state[1])),
+            tested(operands[: loop.carries], ok),
+        )
+        return carries, ok
+
+    def _on_host(self, node: Node, operands: list[Array], ok: Array) -> tuple[Array, Array]:
+        """The NumPy rule, which is skipped after a failure. It runs in a thread of XLA's."""
+        dims, dtype = node.spec.dims, node.spec.dtype.numpy
+
+        def call(ok: Array, *raw: Array) -> tuple[np.ndarray, bool]:
+            arrays = [
+                np.array(bits).reshape(-1).view(x.dtype).reshape(x.shape)
+                for bits, x in zip(raw, specs, strict=True)
+            ]
+            result, is_ok = np.zeros(dims, dtype), bool(np.asarray(ok))
+            try:
+                with np.errstate(all="ignore"), using(HOST):
+                    if is_ok:
+                        result[...] = node.primitive.compute(*arrays)
+            except Exception as error:
+                self.errors.append(error)
+                is_ok = False
+            return result.reshape(-1).view(np.uint8), is_ok
+
+        # Values travel as bytes, since JAX would narrow 64-bit ones in that thread.
+        specs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands]
+        shapes = [((node.spec.size * dtype.itemsize,), np.uint8), ((), bool)]
+        bits, ok = io_callback(
+            call,
+            tuple(jax.ShapeDtypeStruct(*pair) for pair in shapes),
+            ok,
+            *[x.ravel().view(np.uint8) for x in operands],
+        )
+        return (bits != 0 if dtype.kind == "b" else bits.view(dtype)).reshape(dims), jnp.asarray(ok)
