@@ -1,6 +1,13 @@
 """The ops that are particular to images."""
 
 from kerasish.ops.image.colours import hsv_to_rgb, rgb_to_grayscale, rgb_to_hsv
-from kerasish.ops.image.filters import sobel_edges, ssim
+from kerasish.ops.image.filters import gaussian_blur, sobel_edges, ssim
 from kerasish.ops.image.geometry import crop_images, pad_images, resize
-from kerasish.ops.image.patches import extract_patches, extract_patches_3d
+from kerasish.ops.image.patches import extract_patches, extract_patches_3d, reconstruct_patches
+from kerasish.ops.image.resampling import scale_and_translate
+from kerasish.ops.image.warping import (
+    affine_transform,
+    elastic_transform,
+    map_coordinates,
+    perspective_transform,
+)

@@ -1,5 +1,6 @@
-"""Measures the edges and the likeness of images."""
+"""Blurs images, and measures the edges and the likeness of images."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kerasish.core import Tensor
@@ -9,10 +10,12 @@ from kerasish.ops import reductions
 from kerasish.ops.activations import softmax
 from kerasish.ops.convolution import depthwise_conv
 from kerasish.ops.creation import positions
+from kerasish.ops.elementwise import maximum
 from kerasish.ops.image.geometry import image_axes
 from kerasish.ops.padding import pad
-from kerasish.ops.shaping import moveaxis, stack
+from kerasish.ops.shaping import along, moveaxis, stack
 from kerasish.ops.tensors import as_float
+from kerasish.ops.windows import per_axis
 
 
 def _filtered(x: Tensor, kernel: Tensor) -> Tensor:
@@ -20,6 +23,33 @@ def _filtered(x: Tensor, kernel: Tensor) -> Tensor:
     spread = broadcast_to(cast(kernel, x.dtype)[..., None, None], (*kernel.dims, x.dims[-1], 1))
     out = depthwise_conv(reshape(x, (-1, *x.dims[-3:])), spread, data_format="channels_last")
     return reshape(out, x.dims[:-3] + out.dims[1:])
+
+
+def _bell(taps: int, sigma: Tensor) -> Tensor:
+    """Gaussian weights that sum to 1, along a new last axis. A `sigma` of 0 blurs nothing."""
+    offsets = cast(positions(taps), sigma.dtype) - (taps - 1) / 2
+    return softmax(-0.5 * (offsets / maximum(sigma[..., None], 1e-3)) ** 2)
+
+
+def blurred(x: Tensor, bells: Mapping[int, tuple[int, Any]]) -> Tensor:
+    """`x`, amid zeros, under a Gaussian of `(taps, sigma)` on each axis. `sigma` broadcasts."""
+    for axis, (taps, sigma) in bells.items():
+        weights, size = cast(_bell(taps, convert(sigma, "float32")), x.dtype), x.dims[axis]
+        wide = pad(
+            x, [((taps - 1) // 2, taps // 2) if a == axis else (0, 0) for a in range(x.ndim)]
+        )
+        terms = (along(wide, axis, slice(n, n + size)) * weights[..., n] for n in range(taps))
+        x = sum(terms, next(terms))
+    return x
+
+
+def gaussian_blur(
+    images: Any, kernel_size: Any = (3, 3), sigma: Any = (1.0, 1.0), data_format: str | None = None
+) -> Tensor:
+    """Blurred images, as floats. Each argument is for rows and columns. Outside them are zeros."""
+    x, rows, columns, _ = image_axes(as_float(images), data_format)
+    taps, widths = per_axis("kernel_size", kernel_size, 2), broadcast_to(convert(sigma), (2,))
+    return blurred(x, {rows: (taps[0], widths[0]), columns: (taps[1], widths[1])})
 
 
 def sobel_edges(images: Any, data_format: str | None = None) -> Tensor:
@@ -45,8 +75,7 @@ def ssim(
     """The structural similarity of each pair of images, which is 1 if they are equal."""
     first, second = map(as_float, promote(image1, image2))
     x, y = (moveaxis(one, image_axes(one, data_format)[3], -1) for one in (first, second))
-    offsets = cast(positions(filter_size), x.dtype) - (filter_size - 1) / 2
-    bell = softmax(-0.5 * (offsets / filter_sigma) ** 2)
+    bell = _bell(filter_size, convert(filter_sigma, x.dtype))
     mean_x, mean_y, cross, power = (
         _filtered(_filtered(values, bell[:, None]), bell[None])
         for values in (x, y, x * y, x * x + y * y)

@@ -1,5 +1,6 @@
 """Resizes, crops and pads an image or a batch of them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from kerasish.core import Size, Tensor, convert
@@ -9,7 +10,7 @@ from kerasish.ops import elementwise, indexing
 from kerasish.ops.image.resampling import KERNELS, resample
 from kerasish.ops.padding import pad
 from kerasish.ops.shaping import along
-from kerasish.ops.windows import checked_format
+from kerasish.ops.windows import checked_format, from_channels_last, to_channels_last
 
 
 def image_axes(images: Any, data_format: str | None) -> tuple[Tensor, int, int, int]:
@@ -23,6 +24,17 @@ def image_axes(images: Any, data_format: str | None) -> tuple[Tensor, int, int, 
     first, second, third = range(x.ndim - 3, x.ndim)
     is_last = checked_format(data_format) == "channels_last"
     return (x, first, second, third) if is_last else (x, second, third, first)
+
+
+def as_batch(images: Any, data_format: str | None) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """`images` as a batch with the channels last, and the way back to the layout they had."""
+    x = image_axes(images, data_format)[0]
+
+    def restore(batch: Tensor) -> Tensor:
+        out = from_channels_last(batch, data_format)
+        return out if x.ndim == 4 else out[0]
+
+    return to_channels_last(x if x.ndim == 4 else x[None], data_format), restore
 
 
 def _margins(before: Any, after: Any, total: Size) -> tuple[Size, Size]:

@@ -4,10 +4,12 @@ import math
 import string
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
+from typing import Any
 
 from kerasish.core import DType, Size, Tensor, convert
-from kerasish.core.arithmetic import cast, reshape, where
+from kerasish.core.arithmetic import as_dims, cast, reshape, where
 from kerasish.core.dtypes import FLOAT64, INT32, INT64
+from kerasish.core.errors import suggest
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.shapes import is_static
@@ -56,14 +58,24 @@ def _places(old: Size, new: Size) -> tuple[Tensor, Tensor]:
 
 def _matrix(old: Size, new: Size, interpolation: str, antialias: bool, dtype: DType) -> Tensor:
     """The `(new, old)` weights. Each row sums to 1."""
-    places, scale = _places(old, new)
+    return cast(_weights(old, *_places(old, new), interpolation, antialias), dtype)
+
+
+def _weights(
+    old: Size, places: Tensor, scale: Tensor, interpolation: str, antialias: bool
+) -> Tensor:
     distance = abs(places[:, None] - cast(positions(old), FLOAT64))
     if interpolation == "area":  # How far an old and a new pixel overlap.
         weights = elementwise.clip((scale + 1) / 2 - distance, 0, elementwise.minimum(scale, 1))
     else:
         reach = elementwise.maximum(scale, 1) if antialias else 1
         weights = KERNELS[interpolation](distance / reach)
-    return cast(weights / reductions.sum(weights, 1, keepdims=True), dtype)
+    return elementwise.divide_no_nan(weights, reductions.sum(weights, 1, keepdims=True))
+
+
+def _product(matrix: Tensor, x: Tensor, axis: int) -> Tensor:
+    letters = string.ascii_lowercase[: x.ndim]
+    return Contract("N" + letters[axis], letters, letters.replace(letters[axis], "N"))(matrix, x)
 
 
 _constant_matrix = lru_cache(maxsize=32)(_matrix)
@@ -87,7 +99,6 @@ def resample(
     `interpolation` is that, "area", or one of the `KERNELS`, which `antialias` widens to shrink.
     """
     x = x if interpolation == "nearest" else as_float(x)
-    letters = string.ascii_lowercase[: x.ndim]
     changed = [
         (axis, x.dims[axis], new) for axis, new in sorted(sizes.items()) if new != x.dims[axis]
     ]
@@ -103,6 +114,41 @@ def resample(
             x = along(x, axis, (2 * cast(positions(new), INT64) + 1) * old // (2 * new))
         else:
             make = _constant_matrix if is_static((old, new)) else _matrix
-            product = Contract("N" + letters[axis], letters, letters.replace(letters[axis], "N"))
-            x = product(make(old, new, interpolation, antialias, x.dtype), x)
+            x = _product(make(old, new, interpolation, antialias, x.dtype), x, axis)
+    return x
+
+
+_METHODS = {
+    **dict.fromkeys(["linear", "bilinear", "trilinear", "triangle"], "bilinear"),
+    **dict.fromkeys(["cubic", "bicubic", "tricubic"], "bicubic"),
+    **{name: name for name in ("lanczos3", "lanczos5")},
+}
+
+
+def scale_and_translate(
+    images: Any,
+    output_shape: Any,
+    scale: Any,
+    translation: Any,
+    spatial_dims: Any,
+    method: str,
+    antialias: bool = True,
+) -> Tensor:
+    """`images` with place `p` of each spatial axis at `p * scale + translation`, amid zeros."""
+    if method not in _METHODS:
+        raise ValueError(f"Unknown {method=}. {suggest(method, _METHODS)}")
+    x, dims = as_float(images), as_dims(output_shape)
+    scales, shifts = convert(scale, FLOAT64), convert(translation, FLOAT64)
+    if len(dims) != x.ndim or not scales.dims == shifts.dims == (len(spatial_dims),):
+        raise ValueError(
+            f"Received {output_shape=} for shape {x.shape}, with scales of shape {scales.shape} "
+            f"and translations of shape {shifts.shape}. Expected a size for every axis, and a "
+            f"scale and a translation for each of {spatial_dims=}."
+        )
+    for n, axis in enumerate(spatial_dims):
+        old = x.dims[axis]
+        places = (cast(positions(dims[axis]), FLOAT64) + 0.5 - shifts[n]) / scales[n] - 0.5
+        weights = _weights(old, places, 1 / scales[n], _METHODS[method], antialias)
+        is_inside = (places >= -0.5) & (places + 0.5 <= old)
+        x = _product(cast(where(is_inside[:, None], weights, 0), x.dtype), x, axis)
     return x
