@@ -14,10 +14,12 @@ if TYPE_CHECKING:
         config,
         constraints,
         datasets,
+        dtype_policies,
         initializers,
         layers,
         losses,
         metrics,
+        mixed_precision,
         models,
         ops,
         optimizers,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     )
     from kerasish.aliases import install_aliases
     from kerasish.core import GradientTape, Tensor, Variable
+    from kerasish.dtype_policies import DTypePolicy, FloatDTypePolicy
     from kerasish.initializers import Initializer
     from kerasish.layers import Input, InputSpec, KerasTensor, Layer
     from kerasish.losses import Loss

@@ -2,6 +2,8 @@
 
 from kerasish.core import errors
 from kerasish.core.settings import settings
+from kerasish.dtype_policies import dtype_policy as dtype_policy
+from kerasish.dtype_policies import set_dtype_policy as set_dtype_policy
 
 _FLOATS = ("bfloat16", "float16", "float32", "float64")
 _FORMATS = ("channels_first", "channels_last")

@@ -63,7 +63,8 @@ class Closed(NamedTuple):
 
     def apply(self, primitive: Callable[..., list[Tensor]], *operands: Tensor) -> list[Tensor]:
         """The graphs' own results, once the variables are assigned."""
-        results = primitive(*[v.read() for v in self.written], *operands, *self.captured)
+        before = [variable.read(exactly=True) for variable in self.written]
+        results = primitive(*before, *operands, *self.captured)
         for variable, value in zip(self.written, results, strict=False):
             variable.assign(value)
         return results[len(self.written) :]
@@ -85,4 +86,4 @@ def close(*bodies: Body) -> Closed:
         )
         outputs = (*[own.updates.get(node, node) for node in first], *own.outputs)
         graphs.append(Graph((*first, *own.arguments, *last), outputs, effects=own.effects))
-    return Closed(graphs, written, [variable.read() for variable in read] + tensors)
+    return Closed(graphs, written, [variable.read(exactly=True) for variable in read] + tensors)

@@ -23,7 +23,7 @@ def convert(value: Any, dtype: Any = None) -> Tensor:
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             tensor = Tensor(value.astype(dtypes.FROM_NUMPY[value.dtype].numpy, "C"))
         elif isinstance(value, core.Variable):
-            tensor = value.read()
+            tensor = value.read(dtype is not None)
         elif isinstance(value, Symbolic):
             tensor = value.tensor()
         else:
@@ -100,14 +100,20 @@ def promote(*values: Any) -> list[Tensor]:
     """
     if len(values) == 2:
         first, second = values
-        if isinstance(first, Operand):
-            if isinstance(second, Operand):
+        # Variables are read first, since a mixed-precision layer reads them in another dtype.
+        if type(first) is not Tensor and isinstance(first, Operand):
+            first = convert(first)
+        if type(second) is not Tensor and isinstance(second, Operand):
+            second = convert(second)
+        if type(first) is Tensor:
+            if type(second) is Tensor:
                 if second.dtype is first.dtype:
-                    return [convert(first), convert(second)]
+                    return [first, second]
             elif _takes(first.dtype, second):
-                return [convert(first), _scalar(second, first.dtype)]
-        elif isinstance(second, Operand) and _takes(second.dtype, first):
-            return [_scalar(first, second.dtype), convert(second)]
+                return [first, _scalar(second, first.dtype)]
+        elif type(second) is Tensor and _takes(second.dtype, first):
+            return [_scalar(first, second.dtype), second]
+        values = first, second
     held = [value if type(value) in _SCALAR_RANK else _unrounded(value) for value in values]
     leaders = Operand if any(isinstance(value, Operand) for value in values) else np.ndarray
     strong = [x.dtype for x, value in zip(held, values, strict=True) if isinstance(value, leaders)]

@@ -115,7 +115,7 @@ class ReadVariable(Primitive):
         return self
 
     def __call__(self, *operands: Tensor) -> Tensor:
-        return self.variable.read()
+        return self.variable.read(exactly=True)
 
 
 def node_of(tensor: Tensor) -> Node:

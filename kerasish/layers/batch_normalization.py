@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasish import initializers, ops
 from kerasish.core import Shape, Tensor, Variable, convert
+from kerasish.core.dtypes import FLOAT32, promote
 from kerasish.core.shapes import normalize_axis
 from kerasish.layers.inputs import mask_for
 from kerasish.layers.layer_normalization import Affine
@@ -60,7 +61,9 @@ class BatchNormalization(Affine):
         shape = self._build_affine(input_shape, self.axis)
 
         def statistic(name: str, initializer: Any) -> Variable:
-            return self.add_weight(shape, initializer, trainable=False, name=name)
+            # A half float is too coarse to follow the batches by a hundredth of the gap.
+            dtype = promote(self._dtype, FLOAT32)
+            return self.add_weight(shape, initializer, dtype, trainable=False, name=name)
 
         def deviation(shape: Shape, dtype: Any) -> Tensor:
             return ops.sqrt(self.moving_variance)
@@ -76,9 +79,10 @@ class BatchNormalization(Affine):
         x = ops.cast(inputs, self.dtype)
         if not (training and self.trainable) or x.size == 0:
             moments = self.moving_mean, self.moving_variance
-            return ops.batch_normalization(
+            out = ops.batch_normalization(
                 x, *moments, self.axis, self.beta, self.gamma, self.epsilon
             )
+            return self._in_compute_dtype(out)
         x, axis = widened(x), normalize_axis(self.axis, x.ndim)
         others = tuple(a for a in range(x.ndim) if a != axis)
         channels = [size if a == axis else 1 for a, size in enumerate(x.dims)]
@@ -104,7 +108,7 @@ class BatchNormalization(Affine):
             out = _scale_and_shift(x, gamma, beta, centred=centred, inverse=inverse, axes=others)
         else:
             out = centred * (inverse * gamma) + beta
-        return ops.cast(out, self.dtype)
+        return self._in_compute_dtype(out)
 
     def _renormalize(self, mean: Tensor, stddev: Tensor) -> tuple[Tensor, Tensor]:
         """The corrections of scale and offset. Updates the statistics that only `renorm` has."""

@@ -45,3 +45,10 @@ class _PerThread(threading.local):
 
 
 thread = _PerThread()
+
+
+def reading_dtype() -> Any:
+    """The compute dtype of the innermost layer that is being called, if its policy is mixed."""
+    layers = thread.stack.layers
+    is_casting = layers and layers[-1]._is_mixed and not layers[-1]._is_building
+    return layers[-1]._dtype if is_casting else None

@@ -17,6 +17,7 @@ from kerasish.layers.inputs import as_tensor, is_numbers, masks_of, with_masks
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor, record_call
 from kerasish.layers.signatures import Arguments, Signature, map_shapes, plain_shapes
 from kerasish.layers.tracking import Tracker
+from kerasish.ops.tensors import widened
 
 _NOTE = "It happened in layer "
 _REMEMBERED_INPUTS = 64
@@ -64,7 +65,10 @@ class Caller(Tracker):
     _call_signature: ClassVar[Signature]
     _default_training: ClassVar[Any]
     _makes_masks: ClassVar[bool]
+    # That of the computation.
     _dtype: DType
+    # A layer that normalizes takes its inputs and weights as they are, and casts only its result.
+    _keeps_precision = False
     _path: str | None = None
     _is_building = False
     _built_with: Arguments | None = None
@@ -158,7 +162,7 @@ class Caller(Tracker):
 
     def _convert_inputs(self, inputs: Any) -> Any:
         """The first argument of `call`, from what the user gave."""
-        dtype = self._dtype if self.autocast else None
+        dtype = self._dtype if self.autocast and not self._keeps_precision else None
         if is_numbers(inputs):
             numbers = convert(inputs)
             return convert(inputs, dtype) if dtype and numbers.dtype.kind == "f" else numbers
@@ -238,6 +242,7 @@ class Caller(Tracker):
     def _regularize(self, outputs: Any) -> None:
         for x in tree.flatten(outputs):
             if isinstance(x, Tensor):
+                x = widened(x)
                 rows = convert(x.dims[0] if x.dims else 1, x.dtype)
                 self.add_loss(self.activity_regularizer(x) / rows)
 

@@ -72,7 +72,9 @@ class Embedding(Layer):
         fix = "Number the tokens from 0, pad with 0, and set `input_dim` above the largest index."
         valid = (indices >= 0) & (indices < self.input_dim)
         indices = check(indices, valid, problem, fix, (self.input_dim, self.input_dim - 1))
-        return Gather()(self.embeddings.read(), ops.cast(indices, INT32))
+        # Only the rows that are looked up need a cast, and their gradients add up unrounded.
+        rows = Gather()(self.embeddings.read(exactly=True), ops.cast(indices, INT32))
+        return self._in_compute_dtype(rows)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return ops.not_equal(inputs, 0) if self.mask_zero else None

@@ -4,6 +4,7 @@ from typing import Any
 
 from kerasish import keras2
 from kerasish.core import Shape, Tensor
+from kerasish.core.dtypes import floatx
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, record_call, refuse_sparse
 from kerasish.layers.layer import Layer
 
@@ -37,7 +38,7 @@ class InputLayer(Layer):
                 "Give an Input either `shape`, perhaps with `batch_size`, or `batch_shape`. "
                 f"Received shape={shape}, batch_size={batch_size}, batch_shape={batch_shape}."
             )
-        super().__init__(name=name, dtype=dtype, **kwargs)
+        super().__init__(name=name, dtype=floatx() if dtype is None else dtype, **kwargs)
         self.batch_shape = (
             _checked(batch_shape) if shape is None else _checked((batch_size, *_checked(shape)))
         )

@@ -29,11 +29,13 @@ def as_tensor(value: Any, float_dtype: DType | None) -> Any:
 
 
 def cast_input(x: Tensor, dtype: DType) -> Tensor:
-    """`x` as `dtype`, with its mask."""
+    """`x` as `dtype`, with its mask and its logits."""
     if x.dtype is dtype:
         return x
     out = convert(x, dtype)
     out._keras_mask = x._keras_mask
+    if x.logits and dtype.kind == "f":
+        out.logits = *x.logits[:2], convert(x.logits[2], dtype)
     return out
 
 

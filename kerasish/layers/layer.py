@@ -4,8 +4,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from kerasish import constraints, initializers, keras2, naming, ops, regularizers, tree
-from kerasish.core import DType, Tensor, Variable, as_dtype, convert
+from kerasish import (
+    constraints,
+    dtype_policies,
+    initializers,
+    keras2,
+    naming,
+    ops,
+    regularizers,
+    tree,
+)
+from kerasish.core import Tensor, Variable, as_dtype, convert
 from kerasish.core.context import context, initializing
 from kerasish.core.errors import suggest
 from kerasish.core.tensor import Operand
@@ -15,16 +24,7 @@ from kerasish.layers.call_stack import thread
 from kerasish.layers.calling import Caller, default
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor
 from kerasish.layers.signatures import Signature, map_shapes, shapes_of
-from kerasish.serialization import deserialize, is_ours, serialize
-
-
-def _policy_dtype(policy: Any) -> DType:
-    name = deserialize(policy)
-    if isinstance(name, str) and (name.startswith("mixed_") or "_from_" in name):
-        raise NotImplementedError(
-            f"The dtype policy {name!r} is not supported. Use one dtype, such as 'float32'."
-        )
-    return as_dtype(name)
+from kerasish.serialization import is_ours, serialize
 
 
 class Layer(Caller):
@@ -35,8 +35,8 @@ class Layer(Caller):
     and metrics in its attributes are its own, also inside lists, tuples and dicts. Its config
     and output shape need no code.
 
-    Float inputs are cast to `dtype`, unless `autocast` is false. `activity_regularizer` adds a
-    loss on the outputs, for each row of the batch.
+    `dtype` is a dtype or a policy. Float inputs are cast to its `compute_dtype`, unless `autocast`
+    is false. `activity_regularizer` adds a loss on the outputs, for each row of the batch.
     """
 
     _not_in_config: tuple[str, ...] = ("autocast",)
@@ -66,7 +66,7 @@ class Layer(Caller):
             self._batch_input_shape = shape
         cls = type(self)
         self.name = naming.unique_name(cls.__name__) if name is None else naming.checked_name(name)
-        self._dtype = _policy_dtype(dtype)
+        self.dtype_policy = dtype
         self.autocast = autocast
         self.activity_regularizer = regularizers.get(activity_regularizer)
         if not trainable:
@@ -75,11 +75,34 @@ class Layer(Caller):
         self.built = is_ours(cls) and cls.build is Layer.build
 
     @property
+    def dtype_policy(self) -> dtype_policies.DTypePolicy:
+        """The layer's dtypes. Setting it changes neither sublayers nor the existing weights."""
+        return self._policy
+
+    @dtype_policy.setter
+    def dtype_policy(self, value: Any) -> None:
+        self._policy = policy = dtype_policies.get(value)
+        self._dtype = as_dtype(policy.compute_dtype)
+        # Weights that were made under another policy must follow the computation too.
+        if policy.compute_dtype != policy.variable_dtype or (self.built and self._learns):
+            self._is_mixed = True
+        for variable in self._learns:
+            self._offer_autocast(variable)
+
+    @property
     def dtype(self) -> str:
-        """The name of the dtype of the weights and of the computation."""
+        """The name of the dtype of the weights."""
+        return self._policy.variable_dtype
+
+    @property
+    def compute_dtype(self) -> str:
+        """The name of the dtype of the computation, to which float inputs are cast."""
         return self._dtype.name
 
-    compute_dtype = variable_dtype = input_dtype = dtype
+    variable_dtype, input_dtype = dtype, compute_dtype
+
+    def _in_compute_dtype(self, x: Tensor) -> Tensor:
+        return x if x.dtype is self._dtype else convert(x, self._dtype)
 
     @property
     def path(self) -> str | None:
@@ -123,7 +146,8 @@ class Layer(Caller):
         """
         if overwrite_with_gradient or layout is not None:
             raise NotImplementedError("`overwrite_with_gradient` and `layout` are not supported.")
-        dtype = self._dtype if dtype is None else as_dtype(dtype)
+        dtype = as_dtype(self.dtype if dtype is None else dtype)
+        autocast = autocast and not self._keeps_precision
         if initializer is None:
             initializer = "glorot_uniform" if dtype.kind == "f" else "zeros"
         shape = () if shape is None else shape
@@ -152,24 +176,39 @@ class Layer(Caller):
         return sum(weight.size for weight in self.weights)
 
     def add_loss(self, loss: Any) -> None:
-        """From `call`: adds a tensor, or each of a list of them, to this call's `losses`."""
+        """From `call`: adds a tensor, or each of a list of them, to this call's `losses`.
+
+        A Functional model also takes symbolic tensors, which each of its calls then computes.
+        """
         refuse_in_body("`add_loss`")
         for term in tree.flatten(loss):
             if is_keras_tensor(term):
-                raise NotImplementedError(
-                    "`add_loss` cannot take a KerasTensor. Call it in the `call` method of a "
-                    "layer, and put that layer in the model."
-                )
-            if not isinstance(term, Operand):
+                self._add_symbolic("AddLoss", term)
+            elif isinstance(term, Operand):
+                status = context.trace and context.trace.status
+                thread.stack.losses.setdefault(self, []).append((status, convert(term)))
+            else:
                 raise ValueError(f"`add_loss` expects tensors, but received {term!r:.100}.")
-            status = context.trace and context.trace.status
-            thread.stack.losses.setdefault(self, []).append((status, convert(term)))
 
-    def add_metric(self, *args: Any, **kwargs: Any) -> None:
-        """Raises, as in Keras 3."""
+    def add_metric(self, value: Any, name: str | None = None, aggregation: Any = None) -> None:
+        """As in Keras 2: logs the mean of `value`, which is given as that of `add_loss` is."""
+        from kerasish.metrics import Mean
+
+        if not name or aggregation not in (None, "mean"):
+            raise ValueError(
+                f'Received {name=} and {aggregation=}, but expected a name, and None or "mean".'
+            )
+        if is_keras_tensor(value):
+            return self._add_symbolic("AddMetric", value, aggregation, name)
+        if name not in (added := vars(self).get("_added_metrics", {})):
+            with initializing(self):
+                added = self._added_metrics = added | {name: Mean(name=name)}
+        added[name].update_state(value)
+
+    def _add_symbolic(self, kind: str, tensor: Any, *arguments: Any) -> None:
         raise NotImplementedError(
-            "`add_metric` is not supported. Keep a metric such as `metrics.Mean()` in an "
-            "attribute, and call its `update_state` in `call`."
+            "Only a model that was made from inputs and outputs can add a KerasTensor as a loss or "
+            "a metric. Add it to that model, or in the `call` method of a layer."
         )
 
     @property
@@ -183,7 +222,7 @@ class Layer(Caller):
         losses = [loss for made_in, loss in entries if made_in is status]
         for weight in self.trainable_weights:
             if weight.regularizer is not None:
-                losses.append(ops.convert_to_tensor(weight.regularizer(weight.read())))
+                losses.append(ops.convert_to_tensor(weight.regularizer(weight.read(exactly=True))))
         return losses
 
     @default
@@ -267,10 +306,9 @@ class Layer(Caller):
                 weight.assign(store[str(index)])
 
     def _config_value(self, name: str) -> Any:
-        if name != "dtype":
-            return super()._config_value(name)
-        policy = {"module": "keras", "class_name": "DTypePolicy", "registered_name": None}
-        return policy | {"config": {"name": self.dtype}}
+        if name == "dtype":
+            return dtype_policies.serialize(self._policy)
+        return super()._config_value(name)
 
     def _live_arguments(self, cls: type, names: list[str]) -> list[str]:
         signature = Signature(cls.__init__)  # type: ignore[misc]

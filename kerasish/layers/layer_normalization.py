@@ -13,7 +13,7 @@ from kerasish.layers.layer import Layer
 class Affine(Layer):
     """A layer that ends with `x * gamma + beta`; without `scale` or `center`, that is `None`."""
 
-    supports_masking = True
+    supports_masking = _keeps_precision = True
     gamma: Variable | None = None
     beta: Variable | None = None
 
@@ -80,9 +80,10 @@ class LayerNormalization(Affine):
 
     def call(self, inputs: Tensor) -> Tensor:
         x = ops.cast(inputs, self.dtype)
-        return ops.layer_normalization(
+        out = ops.layer_normalization(
             x, self.gamma, self.beta, self.axis, self.epsilon, rms_scaling=self.rms_scaling
         )
+        return self._in_compute_dtype(out)
 
     def _own_config(self, names: list[str]) -> dict[str, Any]:
         return super()._own_config([*names, "rms_scaling"])

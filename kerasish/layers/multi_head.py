@@ -70,7 +70,7 @@ class _ProjectedAttention(Layer):
             activation,
             new if self.use_bias else None,
             name=name,
-            dtype=self.dtype,
+            dtype=self.dtype_policy,
             trainable=self.trainable,
             **{option: getattr(self, option) for option in _DENSE_OPTIONS},
         )
@@ -98,7 +98,7 @@ class _ProjectedAttention(Layer):
         if self.use_gate:
             self._gate_dense = self._dense("gate", query, 1, mixed, "sigmoid")
         self._value_dense = self._dense("value", value, 1, (heads[1], features[1]))
-        self._dropout_layer = Dropout(self.dropout, seed=self.seed, dtype=self.dtype)
+        self._dropout_layer = Dropout(self.dropout, seed=self.seed, dtype=self.dtype_policy)
         sizes = output_shape or known_sizes(self, query, [-1])
         self._output_dense = self._dense("attention_output", (*query[:-1], *mixed), 2, sizes)
 

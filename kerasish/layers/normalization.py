@@ -57,7 +57,8 @@ class GroupNormalization(Affine):
         out = ops.reshape(ops.layer_normalization(parts, axis=others, epsilon=self.epsilon), x.dims)
         aligned = (channels,) + (1,) * (x.ndim - axis - 1)
         out = out if self.gamma is None else out * ops.reshape(self.gamma, aligned)
-        return out if self.beta is None else out + ops.reshape(self.beta, aligned)
+        out = out if self.beta is None else out + ops.reshape(self.beta, aligned)
+        return self._in_compute_dtype(out)
 
 
 class UnitNormalization(Layer):

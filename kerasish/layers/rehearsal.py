@@ -26,7 +26,7 @@ class _Sandbox(Trace):
     def read(self, variable: Variable) -> Tensor:
         if variable not in self.current:
             with recording_into(None):
-                self.current[variable] = variable.read()
+                self.current[variable] = variable.read(exactly=True)
         return self.current[variable]
 
     def write(self, variable: Variable, value: Tensor) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Shape, Tensor, convert
+from kerasish.core.dtypes import FLOAT32, promote
 from kerasish.core.settings import settings
 from kerasish.core.shapes import normalize_axes
 from kerasish.layers.arguments import known_sizes
@@ -28,7 +29,7 @@ class Rescaling(Layer):
         self.scale, self.offset = scale, offset
 
     def call(self, inputs: Tensor) -> Tensor:
-        x, scale, offset = (convert(v, self.dtype) for v in (inputs, self.scale, self.offset))
+        x, scale, offset = (convert(v, self._dtype) for v in (inputs, self.scale, self.offset))
         if settings.image_data_format == "channels_first" and x.ndim > 2:
             scale, offset = (v[:, None, None] if v.ndim == 1 else v for v in (scale, offset))
         return x * scale + offset
@@ -41,7 +42,7 @@ class Normalization(Layer):
     Give `mean` and `variance`, or learn them from data with `adapt`.
     """
 
-    supports_masking = True
+    supports_masking = _keeps_precision = True
 
     def __init__(
         self,
@@ -62,9 +63,11 @@ class Normalization(Layer):
         self._shape = shape = known_sizes(self, input_shape, axes)
         self._broadcast = tuple(n if a in axes else 1 for a, n in enumerate(input_shape))
         self.input_spec = InputSpec(axes={axis: input_shape[axis] for axis in self.axis})
+        # Raw data, and above all its variance, often overflows a half float.
+        self._wide = wide = promote(self._dtype, FLOAT32)
         if self.input_mean is None:
-            self.adapt_mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
-            self.adapt_variance = self.add_weight(shape, "ones", trainable=False, name="variance")
+            self.adapt_mean = self.add_weight(shape, "zeros", wide, False, name="mean")
+            self.adapt_variance = self.add_weight(shape, "ones", wide, False, name="variance")
             # Unused, as in Keras, whose files and weight lists have it.
             self.count = self.add_weight((), "zeros", "int32", trainable=False, name="count")
             self._moments: tuple[Any, ...] = self.adapt_mean, self.adapt_variance
@@ -72,7 +75,7 @@ class Normalization(Layer):
             self._moments = tuple(map(self._given, (self.input_mean, self.input_variance)))
 
     def _given(self, moment: Any) -> Tensor:
-        values = convert(moment, self.dtype)
+        values = convert(moment, self._wide)
         if values.size == np.prod(self._shape) and values.ndim > len(self._shape):
             return ops.reshape(values, self._shape)
         return ops.broadcast_to(values, self._shape)
@@ -119,12 +122,13 @@ class Normalization(Layer):
         """Does nothing, since `call` reads the weights themselves. Keras needs it after changes."""
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = ops.cast(inputs, self.dtype)
+        x = ops.cast(inputs, self._wide)
         axes = normalize_axes(self.axis, x.ndim)
         shape = [size if axis in axes else 1 for axis, size in enumerate(x.dims)]
         mean, variance = (ops.reshape(moment, shape) for moment in self._moments)
         stddev = ops.maximum(ops.sqrt(variance), settings.epsilon)
-        return x * stddev + mean if self.invert else (x - mean) * (1 / stddev)
+        out = x * stddev + mean if self.invert else (x - mean) * (1 / stddev)
+        return self._in_compute_dtype(out)
 
     def _config_value(self, name: str) -> Any:
         if name in ("mean", "variance"):

@@ -39,14 +39,15 @@ class SpectralNormalization(Layer):
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if training:
-            kernel, u = ops.stop_gradient(self.kernel), self.vector_u.read()
+            kernel = ops.stop_gradient(self.kernel.read(exactly=True))
+            u = before = self.vector_u.read(exactly=True)
             matrix = ops.reshape(kernel, (-1, kernel.dims[-1]))
             for _ in range(self.power_iterations):
                 v = ops.normalize(u @ matrix.T, epsilon=1e-12)
                 u = ops.normalize(image := v @ matrix, epsilon=1e-12)
             norm = ops.sum(image * u)
             # A kernel of zeros has no direction yet, and `u` would never recover from being 0.
-            self.vector_u.assign(ops.where(norm > 0, u, self.vector_u))
+            self.vector_u.assign(ops.where(norm > 0, u, before))
             self.kernel.assign(kernel * ops.where(norm > 0, 1 / norm, 1))
         return self.layer(inputs)
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from kerasish.core import Variable, convert
+from kerasish.layers.call_stack import reading_dtype
 from kerasish.random import SeedGenerator
 from kerasish.serialization import Configurable
 
@@ -54,6 +55,8 @@ class Tracker(Configurable):
 
     name: str
     _trainable = True
+    # Whether the layer computes in another dtype than that of its weights.
+    _is_mixed = False
     # The constructor's `trainable=False` must reach the sublayers that are made after it.
     _freezes_when_built = False
     _born: int
@@ -85,7 +88,12 @@ class Tracker(Configurable):
         if variable not in self._learns:
             self._learns[variable] = variable.trainable
             variable.trainable = variable.trainable and self._trainable
+            self._offer_autocast(variable)
         return self._learns[variable]
+
+    def _offer_autocast(self, variable: Variable) -> None:
+        if self._is_mixed and variable.autocast and variable.dtype.kind == "f":
+            variable.reading_dtype = reading_dtype
 
     def _track_weight(self, variable: Variable) -> None:
         self._joined[variable] = next(_clock)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from kerasish import tree
 from kerasish.core.errors import suggest
+from kerasish.layers import added
 from kerasish.layers.call_stack import thread
 from kerasish.layers.inputs import as_tensor, with_masks
 from kerasish.layers.keras_tensor import KerasTensor, is_keras_tensor
@@ -56,13 +57,25 @@ class Model(Storable, Trainable, Layer):
             if not self.trainable:
                 self.trainable = False
 
-    def _connect(self, inputs: Any, outputs: Any) -> None:
-        graph = LayerGraph(inputs, outputs)
+    def _connect(self, inputs: Any, outputs: Any, layers: Sequence[Any] = ()) -> None:
+        """Makes the graph, in which any of `layers` that adds a loss or a metric runs too."""
+        graph = LayerGraph(inputs, outputs, [x for x in layers if isinstance(x, added.SideLayer)])
         ends = tree.map_structure(lambda x: x, (inputs, outputs))  # The user may change theirs.
         vars(self).update(_layer_graph=graph, _graph_ends=ends)
         self._layers = graph.layers
         self._track_first("_layers")
         self.built = True
+
+    def _add_symbolic(self, kind: str, tensor: Any, *arguments: Any) -> None:
+        if self._layer_graph is None:
+            return super()._add_symbolic(kind, tensor)
+        layer = getattr(added, kind)(*arguments, autocast=False)
+        layer(tensor)
+        self._keep_sides([*self.layers, layer])
+
+    def _keep_sides(self, layers: Sequence[Any]) -> None:
+        if any(isinstance(layer, added.SideLayer) for layer in layers):
+            self._connect(self.input, self.output, layers)
 
     def _convert_inputs(self, inputs: Any) -> Any:
         if self._layer_graph is None:
@@ -211,7 +224,11 @@ class Model(Storable, Trainable, Layer):
             inputs, outputs, others, listed = graph_config.rebuild(config)
             model = cls._with_own_trainable(partial(cls, inputs, outputs), others)
         if model._layer_graph is not None:
+            model._keep_sides(listed)
             model._layer_graph.reorder(listed)
+            # A graph's config has no policy of its own, and `compile` scales the loss by that.
+            if any(layer.dtype_policy.name == "mixed_float16" for layer in model.layers):
+                model.dtype_policy = "mixed_float16"
         return model
 
     @staticmethod

@@ -183,6 +183,8 @@ class Sequential(Model):
         with custom_object_scope(custom_objects), sharing():
             arguments = {k: v for k, v in config.items() if k not in ("dtype", "build_input_shape")}
             model = cls._with_own_trainable(cls, deserialize(arguments))
+        if "dtype" in config:
+            model.dtype_policy = config["dtype"]
         if config.get("build_input_shape") and not model.built:
             model.build(config["build_input_shape"])
         return model

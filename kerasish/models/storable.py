@@ -66,6 +66,8 @@ class Storable:
         settings = {name: getattr(self, name) for name in names}
         # For Keras, `True` would ask for XLA even where that cannot compile the model.
         settings["jit_compile"] = self.jit_compile and "auto"
+        if self.optimizer is not None and self._lacks_loss_scale(self.optimizer):
+            settings["auto_scale_loss"] = False
         return serialize({"optimizer": self.optimizer, **self._compiled_with, **settings})
 
     def compile_from_config(self: Any, config: dict[str, Any]) -> None:

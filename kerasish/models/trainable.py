@@ -10,6 +10,7 @@ from kerasish import keras2, ops, training
 from kerasish.core import GradientTape, Tensor
 from kerasish.core.context import context, outside_graph_mode
 from kerasish.core.errors import notify
+from kerasish.ops.tensors import widened
 from kerasish.training.packing import unpack_x_y_sample_weight
 
 if TYPE_CHECKING:
@@ -79,8 +80,8 @@ class Trainable(keras2.ModelSpellings):
         With several outputs, `loss`, `loss_weights` and the metrics are lists in the outputs'
         order, or dicts by their names. Only `weighted_metrics` see sample and class weights.
         `run_eagerly=True` or `jit_compile=False` runs op by op, for debugging. Callbacks' batch
-        hooks are called once every `steps_per_execution` steps. `auto_scale_loss` concerns only
-        the "mixed_float16" policy, which layers refuse.
+        hooks are called once every `steps_per_execution` steps. Under the "mixed_float16" policy,
+        `auto_scale_loss` puts the optimizer in a `LossScaleOptimizer`.
         """
         from kerasish import optimizers  # A model that only predicts need not import them.
 
@@ -88,7 +89,10 @@ class Trainable(keras2.ModelSpellings):
             raise ValueError(f'Received jit_compile={jit_compile!r}; expected a bool or "auto".')
         steps = training.positive(steps_per_execution, "steps_per_execution")
         objective = training.Objective(self, loss, loss_weights, metrics, weighted_metrics)
-        self.optimizer = None if optimizer is None else optimizers.get(optimizer)
+        optimizer = None if optimizer is None else optimizers.get(optimizer)
+        if optimizer is not None and auto_scale_loss and self._lacks_loss_scale(optimizer):
+            optimizer = optimizers.LossScaleOptimizer(optimizer, name="loss_scale_optimizer")
+        self.optimizer = optimizer
         self._compiled_objective, self.steps_per_execution, self._step_functions = (
             objective,
             steps,
@@ -103,6 +107,13 @@ class Trainable(keras2.ModelSpellings):
             "weighted_metrics": weighted_metrics,
         }
         self._progress.restart()
+
+    def _lacks_loss_scale(self: Any, optimizer: Any) -> bool:
+        if self.dtype_policy.name != "mixed_float16" or hasattr(optimizer, "inner_optimizer"):
+            return False
+        # A step that never scales its loss would have its gradients divided all the same.
+        step = getattr(inspect.unwrap(type(self).train_step), "__code__", None)
+        return step is None or not {"scale_loss", "train_step"}.isdisjoint(step.co_names)
 
     @property
     def compiled(self) -> bool:
@@ -169,7 +180,7 @@ class Trainable(keras2.ModelSpellings):
         """The compiled loss plus the layers' own `losses`, such as those of regularizers."""
         compiled = _objective_for(self, "compute_loss").loss
         terms = [] if compiled.is_empty else [compiled(y, y_pred, sample_weight)]
-        terms += [ops.sum(loss) for loss in self.losses]
+        terms += [ops.sum(widened(loss)) for loss in self.losses]
         if not terms:
             raise ValueError("The model has no loss. Give `compile` one, or call `add_loss`.")
         return sum(terms[1:], terms[0])
@@ -191,11 +202,12 @@ class Trainable(keras2.ModelSpellings):
         with GradientTape() as tape:
             y_pred = self(x, training=True)
             loss = _tracked_loss(self, x, y, y_pred, sample_weight, training=True)
+            scaled_loss = self.optimizer.scale_loss(loss)
         training.check_loss(loss)
         # The metrics come first, so that data that they refuse leaves the weights as they were.
         logs = self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
         if weights := self.trainable_weights:
-            gradients = tape.gradient(loss, weights)
+            gradients = tape.gradient(scaled_loss, weights)
             if all(gradient is None for gradient in gradients):
                 with training.Slopes() as slopes:  # Once more, to find the cause.
                     loss = _tracked_loss(self, x, y, self(x, training=True), sample_weight, True)

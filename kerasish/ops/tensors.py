@@ -72,7 +72,8 @@ def shape(x: Any) -> Dims:
     """The sizes of `x`. One that is not known yet is a symbol, which works in arithmetic."""
     if isinstance(x, np.ndarray):
         return x.shape
-    return x.dims if isinstance(x, Operand) else convert(x).dims
+    dims = x.dims if isinstance(x, Operand) else convert(x).dims
+    return dims or tuple(dims)  # Reading them lets a tensor of unknown rank object.
 
 
 def dtype(x: Any) -> str:
@@ -166,7 +167,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         refuse_in_body("A function with a custom gradient")
         with GradientTape() as witness:
             result, function = f(*tree.pack_sequence_as(args, leaves), **kwargs)
-        operands += [variable.read() for variable in witness.watched_variables()]
+        operands += [variable.read(exactly=True) for variable in witness.watched_variables()]
         outs = tuple(map(stop_gradient, tree.flatten(result)))
         rule = _CustomRule(function, list(map(is_tensor, leaves)), decorated.__name__)
         for tape in context.tapes:

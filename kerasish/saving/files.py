@@ -196,6 +196,9 @@ def load_model(
                 legacy_weights.restore(model, root, by_name=False, skip_mismatch=False)
                 legacy_weights.restore_optimizer(model, root)
             else:
+                # Keras's config leaves out whether `compile` added a LossScaleOptimizer.
+                if "optimizer" in root and "inner_optimizer" not in root["optimizer"]:
+                    model.optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
                 state.restore(model, root, notes, is_new=True, skip_mismatch=False)
         finally:
             postponed.is_on.reset(token)

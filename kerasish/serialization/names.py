@@ -14,7 +14,11 @@ _FAMILIES = (
     *("activations", "constraints", "initializers", "layers", "losses", "metrics", "models"),
     *("optimizers", "optimizers.schedules", "regularizers", "ops"),
 )
-_UNUSUAL_MODULES = {"Sequential": "keras", "Functional": "keras.src.models.functional"}
+_UNUSUAL_MODULES = {
+    "Sequential": "keras",
+    "DTypePolicy": "keras",
+    "Functional": "keras.src.models.functional",
+}
 _KERASES = "keras", "tf_keras"
 _registered: dict[str, Any] = {}
 _scoped: ContextVar[Mapping[str, Any]] = ContextVar("custom_objects")

@@ -362,7 +362,7 @@ class Forgetful(Layer):
         (lambda: layers.Dense(1)(Input((None,))), ValueError, "needs the size of axis -1"),
         (lambda: layers.Dense(0), ValueError, "units=0"),
         (lambda: layers.Dense(1, actvation="relu"), ValueError, "actvation"),
-        (lambda: layers.Dense(1, dtype="mixed_float16"), NotImplementedError, "mixed_float16"),
+        (lambda: layers.Dense(1, dtype="int8_from_float32"), NotImplementedError, "quantization"),
         (lambda: layers.Dense(1, lora_rank=2), NotImplementedError, "LoRA"),
         (lambda: layers.Dense(1).count_params(), ValueError, "no weights to count"),
         (lambda: layers.Dense(1).output, AttributeError, "never called"),

@@ -25,7 +25,7 @@ _keys: ContextVar[dict[tuple["Cell", str], Tensor]] = ContextVar("dropout_keys")
 def zero_state(cell: Any, batch_size: Size) -> Any:
     """Zeros of shape `(batch_size, size)` for each of the cell's `state_size`, as a list."""
     sizes = cell.state_size if isinstance(cell.state_size, (list, tuple)) else [cell.state_size]
-    dtype = getattr(cell, "dtype", None)
+    dtype = getattr(cell, "compute_dtype", None)
     return tree.map_structure(lambda size: ops.zeros((batch_size, size), dtype), list(sizes))
 
 

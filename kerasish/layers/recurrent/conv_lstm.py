@@ -45,7 +45,7 @@ class ConvLSTMCell(MemoryCell):
             for size, taps, stride, gap in zip(*axes, strict=True)
         ]
         shape = (dims[0], *space, self.units) if is_last else (dims[0], self.units, *space)
-        return [ops.zeros(shape, self.dtype)] * 2
+        return [ops.zeros(shape, self.compute_dtype)] * 2
 
     def get_initial_state(self, batch_size: Size = None) -> list[Tensor]:
         return self.zeros_for(

@@ -124,7 +124,7 @@ class RNN(keras2.Resettable, Layer):
     ) -> None:
         super().__init__(**kwargs)
         if isinstance(cell, (list, tuple)):
-            cell = StackedRNNCells(cell, dtype=self.dtype)
+            cell = StackedRNNCells(cell, dtype=self.dtype_policy)
         _check_cell(cell)
         self.cell = cell
         self.return_sequences, self.return_state = return_sequences, return_state

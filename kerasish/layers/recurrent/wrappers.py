@@ -61,7 +61,7 @@ class Bidirectional(keras2.Resettable, Layer):
             raise ValueError(f"Received {merge_mode=}, but expected one of {list(_MERGES)}.")
         if weights is not None:
             raise NotImplementedError("`weights` is not supported. Call `set_weights` once built.")
-        super().__init__(**{"dtype": layer.dtype} | kwargs)
+        super().__init__(**{"dtype": layer.dtype_policy} | kwargs)
         self.merge_mode = merge_mode
         self.forward_layer = _copy(layer, "forward", layer.go_backwards)
         self.backward_layer = backward_layer or _copy(layer, "backward", not layer.go_backwards)
@@ -132,7 +132,7 @@ class TimeDistributed(Layer):
 
     def __init__(self, layer: Any, **kwargs: Any) -> None:
         _check_layer("layer", layer)
-        super().__init__(**{"dtype": layer.dtype} | kwargs)
+        super().__init__(**{"dtype": layer.dtype_policy} | kwargs)
         self.layer = layer
 
     def build(self, input_shape: Shape) -> None:

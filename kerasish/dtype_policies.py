@@ -1,0 +1,90 @@
+"""`keras.dtype_policies`: the dtype in which a layer keeps weights, and that of its arithmetic."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from kerasish.core.dtypes import as_dtype
+from kerasish.core.errors import suggest
+from kerasish.core.settings import settings
+
+_MIXED = {"mixed_float16": "float16", "mixed_bfloat16": "bfloat16"}
+
+
+class DTypePolicy:
+    """A dtype for both jobs, or "mixed_float16" or "mixed_bfloat16", whose weights are float32.
+
+    Without a `name`, it is the global policy's.
+    """
+
+    quantization_mode = None
+    # A policy never changes, so compiled code need only know which one it is.
+    _unguarded = frozenset({"name", "compute_dtype", "variable_dtype"})
+
+    def __init__(self, name: str | None = None) -> None:
+        name = (settings.dtype_policy or settings.floatx) if name is None else name
+        if not isinstance(name, str):
+            raise TypeError(f"Received {name=}, but expected a name such as 'mixed_float16'.")
+        if "_from_" in name:
+            raise NotImplementedError(f"The policy {name!r} needs quantization, which is left out.")
+        if name.startswith("mixed") and name not in _MIXED:
+            raise ValueError(f"Unknown dtype policy {name!r}. {suggest(name, _MIXED)}")
+        self.compute_dtype = as_dtype(_MIXED.get(name, name)).name
+        self.variable_dtype = "float32" if name in _MIXED else self.compute_dtype
+        self.name = name if name in _MIXED else self.compute_dtype
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DTypePolicy) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f'<DTypePolicy "{self.name}">'
+
+
+def get(identifier: Any) -> DTypePolicy:
+    """The policy for a name, a dtype or a config. `None` gives the global one."""
+    if isinstance(identifier, DTypePolicy):
+        return identifier
+    if isinstance(identifier, dict):
+        return deserialize(identifier)
+    is_name = identifier is None or isinstance(identifier, str)
+    return DTypePolicy(identifier if is_name else as_dtype(identifier))
+
+
+def serialize(dtype_policy: DTypePolicy) -> dict[str, Any]:
+    """The policy as JSON data."""
+    entry = {"module": "keras", "class_name": "DTypePolicy"}
+    return entry | {"config": dtype_policy.get_config(), "registered_name": None}
+
+
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> DTypePolicy:
+    """The policy that `serialize` described."""
+    kind = config["class_name"]
+    if kind in (custom_objects or {}):
+        return (custom_objects or {})[kind].from_config(config["config"])
+    if kind not in ("DTypePolicy", "FloatDTypePolicy", "Policy"):
+        raise NotImplementedError(f"The policy {kind} needs quantization, which is left out.")
+    return DTypePolicy(config["config"]["name"])
+
+
+def dtype_policy() -> DTypePolicy:
+    """The policy of layers that are given no `dtype`. Until one is set, it follows `floatx()`."""
+    return DTypePolicy()
+
+
+def set_dtype_policy(policy: Any) -> None:
+    """Sets the policy of the layers that are made from now on. `None` goes back to `floatx()`."""
+    settings.dtype_policy = None if policy is None else get(policy).name
+
+
+# Keras's other names.
+FloatDTypePolicy = Policy = DTypePolicy
+global_policy, set_global_policy = dtype_policy, set_dtype_policy
