@@ -48,7 +48,7 @@ class Trainable(keras2.ModelSpellings):
 
     _unguarded = frozenset(
         {"history", "stop_training", "stop_evaluating", "stop_predicting", "_progress"}
-        | {"_step_functions", "steps_per_execution"}
+        | {"_step_functions", "steps_per_execution", "_distribution"}
     )
 
     optimizer: Any = None
@@ -61,6 +61,8 @@ class Trainable(keras2.ModelSpellings):
     stop_training = stop_evaluating = stop_predicting = False
     _compiled_objective: Objective | None = None
     _step_functions: Steps | None = None
+    # That of the scope in which the model was made or compiled.
+    _distribution: Any = None
 
     @outside_graph_mode
     def compile(
@@ -92,7 +94,7 @@ class Trainable(keras2.ModelSpellings):
         optimizer = None if optimizer is None else optimizers.get(optimizer)
         if optimizer is not None and auto_scale_loss and self._lacks_loss_scale(optimizer):
             optimizer = optimizers.LossScaleOptimizer(optimizer, name="loss_scale_optimizer")
-        self.optimizer = optimizer
+        self.optimizer, self._distribution = optimizer, context.distribution or self._distribution
         self._compiled_objective, self.steps_per_execution, self._step_functions = (
             objective,
             steps,

@@ -10,6 +10,7 @@ from kerasish.optimizers.adam import Adam, AdamW
 from kerasish.optimizers.optimizer import Optimizer
 from kerasish.optimizers.rmsprop import RMSprop
 from kerasish.optimizers.sgd import SGD
+from kerasish.optimizers.wrappers import LossScaleOptimizer, MultiOptimizer, OptimizerMap
 
 _KNOWN = serialization.subclasses_in(globals(), Optimizer)
 _KNOWN |= {name.lower(): cls for name, cls in _KNOWN.items()}

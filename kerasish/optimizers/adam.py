@@ -46,7 +46,7 @@ class Adam(Optimizer):
 
     def step_size(self, learning_rate: Tensor) -> Tensor:
         # Epsilon meets the uncorrected root, as in Keras, so the whole correction is a scalar.
-        step = ops.cast(self.iterations + 1, learning_rate.dtype)
+        step = self._step_number(learning_rate.dtype)
         return learning_rate * ops.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)
 
     def update(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-_SHARED = (
+SHARED = (
     *("learning_rate", "weight_decay", "clipnorm", "clipvalue", "global_clipnorm", "use_ema"),
     *("ema_momentum", "ema_overwrite_frequency", "loss_scale_factor"),
     *("gradient_accumulation_steps", "name"),
@@ -14,7 +14,7 @@ _SHARED = (
 
 def shared(arguments: dict[str, Any]) -> dict[str, Any]:
     """Those of a constructor's `locals()` that are for the base class `Optimizer`."""
-    return {name: arguments[name] for name in _SHARED} | arguments["kwargs"]
+    return {name: arguments[name] for name in SHARED} | arguments["kwargs"]
 
 
 def reject_unknown(owner: str, kwargs: dict[str, Any]) -> None:

@@ -1,10 +1,10 @@
 """One step of any optimizer: accumulate, clip, decay, update, constrain and average."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from kerasish import keras2, ops
+from kerasish import keras2, ops, tree
 from kerasish.core import DType, Tensor, Variable, convert
 from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
@@ -75,26 +75,27 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
         """The slots that each weight needs. Those in one tuple are saved weight by weight."""
         return []
 
-    def step_size(self, learning_rate: Tensor) -> Tensor:
-        """The `rate` for `update`. Factors that all weights share go here, to be computed once."""
+    def step_size(self, learning_rate: Tensor) -> Any:
+        """The `rate` for `update`: a scalar, or a tuple of all those that the weights share."""
         return learning_rate
 
-    def update(
-        self, weight: Tensor, grad: Tensor, old: Slots, rate: Tensor
-    ) -> tuple[Tensor, Slots]:
+    def _step_number(self, dtype: DType) -> Tensor:
+        """The number of the update under way, counting from 1."""
+        return ops.cast(self.iterations + 1, dtype)
+
+    def update(self, weight: Tensor, grad: Tensor, old: Slots, rate: Any) -> tuple[Tensor, Slots]:
         """The new value of one weight, and those of its slots."""
         raise NotImplementedError(f"{type(self).__name__} needs an `update_step` method.")
 
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
         """Updates one weight and its slots."""
-        rate = self.step_size(convert(learning_rate, _scalar_dtype(variable.dtype)))
+        rate = self._scalars(learning_rate, variable.dtype, None).step_size
         self._assign_update(variable, convert(gradient, variable.dtype), rate)
 
-    def _assign_update(self, weight: Variable, grad: Tensor, rate: Tensor) -> None:
-        old = {
-            name: self._slots[name][weight].read() for group in self.slot_names() for name in group
-        }
-        value, new = self.update(weight.read(), grad, old, ops.cast(rate, weight.dtype))
+    def _assign_update(self, weight: Variable, grad: Tensor, rate: Any) -> None:
+        tables = [(name, self._slots[name]) for group in self.slot_names() for name in group]
+        old = {name: table[weight].read() for name, table in tables if weight in table}
+        value, new = self.update(weight.read(), grad, old, rate)
         weight.assign(value)
         for name, slot in new.items():
             self._slots[name][weight].assign(slot)
@@ -129,9 +130,31 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
             raise ValueError("Pass `trainable_variables` too, or call `build` with them first.")
         weights = list(self._indices if trainable_variables is None else trainable_variables)
         gradients = _checked(list(grads), weights)
-        if not gradients:
-            return
-        self._ensure_built(weights)
+        if gradients:
+            self._ensure_built(weights)
+            self._take_step(gradients, weights)
+
+    def stateless_apply(
+        self, optimizer_variables: Sequence[Any], grads: Sequence[Any], trainable_variables: Any
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """`apply` to these values: returns the weights' new values, and those of `variables`."""
+        weights, values = list(self._indices), [*trainable_variables, *optimizer_variables]
+        variables = weights + self.variables
+        if len(values) != len(variables):
+            raise ValueError(
+                f"Expected values for {len(weights)} weights and {len(self.variables)} variables "
+                f"of the optimizer, but received {len(values)} in all. Call `build` first."
+            )
+        before = [variable.read() for variable in variables]
+        try:
+            _assign_all(variables, values)
+            self.apply(grads, weights)
+            after = [variable.read() for variable in variables]
+        finally:
+            _assign_all(variables, before)
+        return after[: len(weights)], after[len(weights) :]
+
+    def _take_step(self, gradients: Gradients, weights: list[Variable]) -> None:
         if self.loss_scale_factor:
             gradients = [(w, grad * (1 / self.loss_scale_factor)) for w, grad in gradients]
         if self.gradient_accumulation_steps:
@@ -143,27 +166,22 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
         self._calls.assign_add(1)
 
     def _accumulate(self, gradients: Gradients, steps: int) -> None:
-        """Computes the step at every call, and keeps its results only when it is due."""
         is_due = (self._calls + 1) % steps == 0
         stores = self._slots["gradient_accumulator"]
         totals = [(weight, stores[weight] + grad) for weight, grad in gradients]
-        changing = [weight for weight, _ in gradients] + self._variables
-        before = {variable: variable.read() for variable in changing}
-        self._step([(weight, total * (1 / steps)) for weight, total in totals])
-        for variable, old in before.items():
-            if (new := variable.read()) is not old:
-                variable.assign(ops.where(is_due, new, old))
+        means = [(weight, total * (1 / steps)) for weight, total in totals]
+        only_if(is_due, [weight for weight, _ in means] + self.variables, self._step, means)
         for weight, total in totals:
             stores[weight].assign(ops.where(is_due, 0, total))
 
     def _step(self, gradients: Gradients) -> None:
         learning_rate = self._decayed_lr()
         has_own_step = type(self).update_step is not Optimizer.update_step
-        scalars: dict[DType, _Scalars] = {}
+        scalars: dict[tuple[DType, float | None], _Scalars] = {}
         for weight, grad in self._clipped(gradients):
-            if weight.dtype not in scalars:
-                scalars[weight.dtype] = self._scalars(learning_rate, weight.dtype)
-            plain_rate, rate, decay = scalars[weight.dtype]
+            if (kind := (weight.dtype, self._decay_of(weight))) not in scalars:
+                scalars[kind] = self._scalars(learning_rate, *kind)
+            plain_rate, rate, decay = scalars[kind]
             if decay is not None and self._is_decayed(weight):
                 weight.assign(weight - weight * decay)
             if has_own_step:
@@ -173,10 +191,15 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
             if weight.constraint is not None:
                 weight.assign(weight.constraint(weight.read()))
 
-    def _scalars(self, learning_rate: Any, dtype: DType) -> "_Scalars":
+    def _decay_of(self, weight: Variable) -> float | None:
+        return self.weight_decay
+
+    def _scalars(self, learning_rate: Any, dtype: DType, decay: float | None) -> "_Scalars":
         rate = convert(learning_rate, _scalar_dtype(dtype))
-        decay = ops.cast(rate * self.weight_decay, dtype) if self.weight_decay else None
-        return _Scalars(rate, self.step_size(rate), decay)
+        size = self.step_size(rate)
+        if dtype is not rate.dtype:
+            size = tree.map_structure(lambda scalar: ops.cast(scalar, dtype), size)
+        return _Scalars(rate, size, ops.cast(rate * decay, dtype) if decay else None)
 
     def _clipped(self, gradients: Gradients) -> Gradients:
         if limit := self.clipvalue:
@@ -229,8 +252,26 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
 
 class _Scalars(NamedTuple):
     learning_rate: Tensor
-    step_size: Tensor
+    step_size: Any
     decay: Tensor | None
+
+
+def only_if(
+    condition: Tensor, changed: list[Variable], step: Callable[[Gradients], None], given: Gradients
+) -> None:
+    """Runs `step` if `condition` holds. Compiled, it always runs, and its results are dropped."""
+    if condition.node is None:
+        return step(given) if condition else None
+    before = {variable: variable.read() for variable in changed}
+    step(given)
+    for variable, old in before.items():
+        if (new := variable.read()) is not old:
+            variable.assign(ops.where(condition, new, old))
+
+
+def _assign_all(variables: list[Variable], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
 
 
 def _scalar_dtype(dtype: DType) -> DType:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class OptimizerState(serialization.Configurable):
     """The variables of an optimizer, in the order in which Keras saves them."""
 
     # These only ever grow, so a trace that has read them stays right.
-    _unguarded = frozenset({"_indices", "_slots", "_variables"})
+    _unguarded = frozenset({"_indices", "_slots", "_variables", "_groups"})
     gradient_accumulation_steps: int | None
 
     def __init__(self, learning_rate: Any, name: str | None) -> None:
@@ -30,12 +31,13 @@ class OptimizerState(serialization.Configurable):
         self._indices: dict[Variable, int] = {}
         self._slots: dict[str, dict[Variable, Variable]] = {}
         self._variables: list[Variable] = []
+        self._groups: SlotGroups = []
         self._calls = self._new_variable(0, (), INT32, "iteration")
         self._learning_rate: Any = learning_rate
         if not callable(learning_rate) and not isinstance(learning_rate, Variable):
             dtype = FLOAT64 if floatx() is FLOAT64 else FLOAT32
             self._learning_rate = self._new_variable(0, (), dtype, "learning_rate")
-            self.learning_rate = learning_rate
+            self._set_rate(learning_rate)
 
     def _new_variable(self, value: Any, shape: Any, dtype: Any, name: str | None) -> Variable:
         variable = Variable(value, shape, dtype, trainable=False, name=name)
@@ -62,6 +64,9 @@ class OptimizerState(serialization.Configurable):
 
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
+        self._set_rate(value)
+
+    def _set_rate(self, value: Any) -> None:
         if callable(value):
             self._learning_rate = value
         elif callable(self._learning_rate):
@@ -94,6 +99,14 @@ class OptimizerState(serialization.Configurable):
                 )
         for variable, value in zip(variables, weights, strict=True):
             variable.assign(value)
+
+    def save_own_variables(self, store: Any) -> None:
+        """Puts each of `variables` in `store`, under its number."""
+        store.update({str(number): variable for number, variable in enumerate(self.variables)})
+
+    def load_own_variables(self, store: Any) -> None:
+        """Takes back what `save_own_variables` stored."""
+        self.set_weights([store[str(number)] for number in range(len(store))])
 
     def add_variable(
         self,
@@ -148,13 +161,21 @@ class OptimizerState(serialization.Configurable):
         with initializing(self):
             for weight in weights:
                 self._indices.setdefault(weight, len(self._indices))
-            for group in self._all_slots():
-                for weight in weights:
-                    for name in group:
-                        if weight not in (slots := self._slots.setdefault(name, {})):
-                            first = self.initial_slot(name, weight)
-                            slots[weight] = self.add_variable_from_reference(weight, name, first)
+            self._groups, ordered = self._all_slots(), []
+            for group in self._groups:
+                for weight, name in product(self._indices, group):
+                    slots = self._slots.setdefault(name, {})
+                    if weight not in slots and (slot := self._new_slot(name, weight)) is not None:
+                        slots[weight] = slot
+                    if weight in slots:
+                        ordered.append(slots[weight])
+            if len(ordered) == len(self._variables):
+                self._variables[:] = ordered  # As after one `build`, even if weights joined late.
             self.built = True
+
+    def _new_slot(self, name: str, weight: Variable) -> Variable | None:
+        """One slot of `weight`, or `None` if this weight needs no such slot."""
+        return self.add_variable_from_reference(weight, name, self.initial_slot(name, weight))
 
     def _ensure_built(self, weights: list[Variable]) -> None:
         if not self.built:
@@ -169,8 +190,7 @@ class OptimizerState(serialization.Configurable):
                 "new optimizer, or call `build` with all of the weights before the first step."
             )
         # A setting such as `momentum` may also have been switched on since the last step.
-        tables = [self._slots.get(name, {}) for group in self._all_slots() for name in group]
-        if unknown or any(len(table) < len(self._indices) for table in tables):
+        if unknown or self._groups != self._all_slots():
             self._add_slots([*self._indices, *unknown])
 
     def _get_variable_index(self, variable: Variable) -> int:

@@ -6,11 +6,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from kerasish.core import Variable
 from kerasish.layers import Layer, MultiHeadAttention
 from kerasish.models import Model, Sequential
 from kerasish.naming import snake_case
-from kerasish.optimizers import Optimizer
+from kerasish.optimizers import LossScaleOptimizer, MultiOptimizer, Optimizer
 from kerasish.serialization import is_ours
 
 Path = tuple[str, ...]
@@ -44,6 +43,12 @@ def _attributes(layer: Any) -> list[tuple[str, Any]]:
     is_graph = isinstance(layer, Sequential) or getattr(layer, "_layer_graph", None) is not None
     first = "layers" if is_graph else None
     return sorted(found.items(), key=lambda x: (x[0] != first, x[0].startswith("_"), x[0]))
+
+
+def _inner(optimizer: Optimizer) -> list[tuple[str, Any]]:
+    if isinstance(optimizer, LossScaleOptimizer):
+        return [("inner_optimizer", optimizer.inner_optimizer)]
+    return [("optimizers", optimizer.optimizers)] if isinstance(optimizer, MultiOptimizer) else []
 
 
 def _items(container: Any) -> list[tuple[str, Any]]:
@@ -83,20 +88,5 @@ def walk(model: Layer, in_file: Iterable[Path] = ()) -> Iterator[tuple[Path, Any
             children = _items(thing)
         else:
             yield path, thing
-            children = _attributes(thing) if isinstance(thing, Layer) else []
+            children = _attributes(thing) if isinstance(thing, Layer) else _inner(thing)
         pending += [((*path, name), child) for name, child in reversed(children)]
-
-
-def optimizer_variables(optimizer: Optimizer) -> list[Variable]:
-    """Its variables in the order of one `build`, even if some weights have joined it later."""
-    slots = [
-        optimizer._slots[name][weight]
-        for group in optimizer._all_slots()
-        for weight in optimizer._indices
-        for name in group
-        if weight in optimizer._slots.get(name, ())
-    ]
-    variables = optimizer.variables
-    if len(slots) != len(optimizer._variables):
-        return variables
-    return variables[: len(variables) - len(slots)] + slots

@@ -9,7 +9,6 @@ from kerasish.core.errors import notify
 from kerasish.layers import Layer
 from kerasish.models import Model
 from kerasish.saving.hdf5 import ATTRIBUTES, Group
-from kerasish.saving.layout import optimizer_variables
 from kerasish.saving.state import Store, all_or_nothing, mismatch
 
 _TOP = "top_level_model_weights"
@@ -38,7 +37,7 @@ def groups_of(model: Model, with_optimizer: bool) -> dict[str, Any]:
     layers[ATTRIBUTES] = {"layer_names": names, "backend": "kerasish", "keras_version": "3"}
     groups = {"model_weights": layers | {_TOP: _group_of(model._own_weights())}}
     if with_optimizer and model.optimizer is not None and model.optimizer.built:
-        groups["optimizer_weights"] = _group_of(optimizer_variables(model.optimizer))
+        groups["optimizer_weights"] = _group_of(model.optimizer.variables)
     return groups
 
 
@@ -96,7 +95,7 @@ def restore_optimizer(model: Model, root: Group) -> None:
     if optimizer is None or not (datasets := _datasets(root.get("optimizer_weights", Group()))):
         return
     optimizer._ensure_built(model.trainable_variables)
-    variables, names = optimizer_variables(optimizer), list(datasets)
+    variables, names = optimizer.variables, list(datasets)
     found: dict[Variable, Any] = dict(zip(variables, names, strict=False))
     if names[0].endswith(":0"):
         # "Adam/m/dense/kernel:0", or from an older optimizer "training/Adam/dense/kernel/m:0".

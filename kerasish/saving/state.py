@@ -13,9 +13,10 @@ from kerasish.core.errors import notify
 from kerasish.layers import Layer, postponed
 from kerasish.models import Functional, Model, Sequential
 from kerasish.optimizers import Optimizer
+from kerasish.optimizers.wrappers import Wrapper
 from kerasish.saving.hdf5 import Group, Stored
-from kerasish.saving.layout import Path, optimizer_variables, walk
-from kerasish.serialization import deserialize, serialize
+from kerasish.saving.layout import Path, walk
+from kerasish.serialization import deserialize, is_ours, serialize
 
 # Within `replacing`, the variables of at least `_LARGE` numbers that wait for their values.
 _unread: ContextVar[list[Variable]] = ContextVar("unread")
@@ -48,10 +49,7 @@ def capture(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
     numbers = {weight: number for number, weight in enumerate(_weights(things))}
     for path, thing in things:
         key, store = "/".join(path), dict[Any, Any]()
-        if hasattr(thing, "save_own_variables"):
-            thing.save_own_variables(store)
-        else:
-            store.update(enumerate(optimizer_variables(thing)))
+        thing.save_own_variables(store)
         if isinstance(thing, Optimizer):
             notes["optimizers"][key] = _optimizer_notes(thing, numbers)
         else:
@@ -174,11 +172,13 @@ def mismatch(layer: Layer, error: Exception, skips: bool) -> None:
 
 
 def _load_optimizer(optimizer: Optimizer, stored: Mapping[str, Any]) -> None:
-    if hasattr(optimizer, "load_own_variables"):
+    if not is_ours(optimizer.load_own_variables):
         return optimizer.load_own_variables(Store(stored))
-    variables = optimizer_variables(optimizer)
+    variables = optimizer.variables
     shapes = {str(number): variable.dims for number, variable in enumerate(variables)}
     found = {name: dataset.shape for name, dataset in stored.items()}
+    if found != shapes and isinstance(optimizer, Wrapper) and _is_unused(optimizer, stored):
+        return  # The numbers have shifted, and the optimizers inside have groups of their own.
     # An optimizer that had taken no step has only its count and its rate in the file.
     if found == shapes or (found.items() <= shapes.items() and _is_unused(optimizer, stored)):
         for name in found:

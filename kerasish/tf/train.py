@@ -57,7 +57,11 @@ def _children(thing: Any) -> Any:
     if isinstance(thing, Optimizer):
         slots = {slot for table in thing._slots.values() for slot in table.values()}
         others = [variable for variable in thing._variables if variable not in slots]
-        return {"iterations": thing._calls, "learning_rate": thing._learning_rate, ".own": others}
+        named = {
+            x: getattr(thing, x, None) for x in ("optimizers", "dynamic_scale", "step_counter")
+        }
+        named |= {"iterations": thing._calls, "learning_rate": thing._learning_rate}
+        return named | {".own": others}
     if isinstance(thing, Metric):
         return dict(enumerate(thing.variables))
     if isinstance(thing, (SeedGenerator, tf.random.Generator)):
@@ -185,7 +189,10 @@ class _Deferred:
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         variable: Any = self._variable()
         saved = (status._take(variable) for status in self.statuses)
-        return next((value for value in saved if value is not None), packed)
+        if (value := next((value for value in saved if value is not None), None)) is None:
+            return packed
+        variable.store(value)  # A `peek` keeps nothing, and the value can be taken only once.
+        return value
 
 
 class Checkpoint:

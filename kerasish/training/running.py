@@ -9,7 +9,8 @@ import numpy as np
 from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue, notify, reporting
-from kerasish.training import suspicions
+from kerasish.executors.xla.hardware import from_everyone
+from kerasish.training import shards, suspicions
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.compiled_metrics import UNWEIGHTED
@@ -176,9 +177,11 @@ def fit(
             break
     training.fallback.require_finite("in its last step")
     statistics.review(training.steps_taken)
-    if getattr(model.optimizer, "use_ema", False) and epochs:
+    if model.optimizer is not None and epochs:
         model.optimizer.finalize_variable_values(model.trainable_weights)
     hooks.call("on_train_end", logs)
+    if training.sharing:  # The others may go on to read what the first process has written.
+        from_everyone(np.array(True))
     return hooks.history
 
 
@@ -224,6 +227,8 @@ def measure_batch(
     data = as_batch(model, *parts)
     if class_weight is not None:
         data = _class_weights(model, class_weight).add_to(data)
+    if (plan := shards.sharing(model)) and not plan.auto_shard_dataset:
+        data, _ = shards.joined(data)
     if not model.built:
         model._compiled_steps.build(mode, data)
     if mode == "train":
