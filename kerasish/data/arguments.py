@@ -23,6 +23,13 @@ def at_least(least: int, value: Any, name: str) -> int:
     return number
 
 
+def one_of(value: Any, name: str, *known: Any) -> Any:
+    """`value`, if it is among the `known` ones."""
+    if value not in known:
+        raise ValueError(f"Received {name}={value!r}, but expected one of {known}.")
+    return value
+
+
 def or_all(count: Any) -> float:
     """`count`, where `None` and -1 stand for all that there are."""
     return math.inf if count is None or count == -1 else at_least(0, count, "count")

@@ -196,6 +196,9 @@ class Dataset(Pipeline):
         """All but the first `count` elements, or none if that is -1."""
         if (start := or_all(count)) == math.inf:
             return self.take(0)
+        for stage in self._upstream():
+            if stage._role == "mix":  # Or samples would move between the parts of this split.
+                stage._role = None
         total = self._counted(lambda length: max(0, length - int(start)))
         return self._then(lambda blocks: streams.sliced(blocks, start, math.inf), total)._as("skip")
 

@@ -44,6 +44,7 @@ class Pipeline:
     # How many shuffled passes have begun.
     _passes = 0
     # "reshuffle", "take", "skip" or "cache": by these `fit` can tell that a split leaks.
+    # "mix" is a loader's own reshuffling, which ends once `skip` splits its samples.
     _role: str | None = None
 
     def __init__(
@@ -59,14 +60,18 @@ class Pipeline:
         # Whether it reads files or runs Python for each element, so that a thread could help.
         self._is_slow: Callable[[], bool] = lambda: is_slow or any(x._is_slow() for x in inputs)
 
+    def _upstream(self) -> list["Pipeline"]:
+        stages = [self]
+        for stage in stages:
+            stages += stage._inputs
+        return stages
+
     @cached_property
     def _forms(self) -> Any:
         if self._derive:
             return self._derive(*[x._forms for x in self._inputs])
         # Looking must not change the next shuffle, which another dataset's may have to match.
-        upstream = [self]
-        for pipeline in upstream:
-            upstream += pipeline._inputs
+        upstream = self._upstream()
         passes = [pipeline._passes for pipeline in upstream]
         seen = [forms_of(element) for element in islice(elements_of(self._blocks()), _SAMPLED)]
         for pipeline, number in zip(upstream, passes, strict=True):

@@ -26,7 +26,9 @@ _ROWS_AT_A_TIME = 1024
 _KEEP = "surrogateescape"
 
 
-def _lines(path: str, compression: Any, size: Any, encoding: str = "utf-8") -> Iterator[list[str]]:
+def lines_of(
+    path: str, compression: Any, size: Any, encoding: str = "utf-8"
+) -> Iterator[list[str]]:
     """The file's lines, some at a time, each of which ends in "\\n" if it has an ending."""
     if compression not in (None, "", "GZIP"):
         raise NotImplementedError(f'compression_type={compression!r} is not supported; "GZIP" is.')
@@ -71,7 +73,7 @@ class TextLineDataset(Dataset):
         paths, cycle = _paths(filenames), or_automatic(num_parallel_reads, "num_parallel_reads", 1)
 
         def read(path: str) -> Iterator[Block]:
-            for lines in _lines(path, compression_type, buffer_size):
+            for lines in lines_of(path, compression_type, buffer_size):
                 yield Block.of(_as_text(line.removesuffix("\n") for line in lines), len(lines))
 
         super().__init__(
@@ -137,7 +139,7 @@ class _Format:
 
     def rows(self, path: str, *reading: Any) -> Iterator[tuple[int, list[str]]]:
         """Each row with the number of its line, but for the empty rows that spreadsheets save."""
-        reader = self.reader(chain.from_iterable(_lines(path, *reading)))
+        reader = self.reader(chain.from_iterable(lines_of(path, *reading)))
         try:
             for row in reader:
                 if row == [""] or any(map(str.strip, row)):

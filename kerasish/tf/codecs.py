@@ -11,6 +11,7 @@ import numpy as np
 from kerasish import ops
 from kerasish.core import Tensor, as_dtype, convert
 from kerasish.core.dtypes import UINT8, UINT16
+from kerasish.data.codecs import MODES, image_of, opened_image, pixels_of
 from kerasish.ops.text import as_text
 from kerasish.tf.spelling import only, op
 
@@ -20,7 +21,6 @@ __all__ = [
 ]  # fmt: skip
 
 _FORMATS = "JPEG", "PNG", "GIF", "BMP", "WEBP"
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 @op
@@ -39,33 +39,23 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tenso
     return ops.saturate_cast(x, dtype) * (new // old)
 
 
-def _pixels(frame: Any, channels: int | None) -> np.ndarray:
-    if frame.mode == "I;16":  # Pillow would clip these to 8 bits, in place of scaling them.
-        grey = np.array(frame, np.uint16)
-        alpha = [np.full_like(grey, 0xFFFF)] * (channels in (2, 4))
-        return np.stack([grey] * (3 if (channels or 1) > 2 else 1) + alpha, -1)
-    own = (1 if frame.mode in ("1", "L", "LA") else 3) + frame.has_transparency_data
-    pixels = np.array(frame.convert(_MODES[channels or own]))
-    return pixels.reshape(*pixels.shape[:2], -1)
-
-
 def _decoded(contents: Any, channels: int | None, dtype: Any, animate: bool = False) -> Tensor:
-    from PIL import Image, ImageSequence
+    from PIL import ImageSequence
 
-    only("channels", channels, None, 0, *_MODES)
+    only("channels", channels, None, 0, *MODES)
     data = as_text(contents).item()
-    try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            channels = channels or (3 if image.format == "GIF" else None)
-            if animate and image.format == "GIF":
-                pixels = np.stack([_pixels(f, channels) for f in ImageSequence.Iterator(image)])
-            else:
-                pixels = _pixels(image, channels)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(
-            f"These {len(data)} bytes, which start with {data[:24]!r}, are no whole image in one "
-            f"of the formats {', '.join(_FORMATS)} ({error}). Pass what `tf.io.read_file` gives."
-        ) from None
+    problem = (
+        f"These {len(data)} bytes, which start with {data[:24]!r}, are no whole image in one of "
+        f"the formats {', '.join(_FORMATS)}"
+    )
+    with opened_image(
+        io.BytesIO(data), _FORMATS, problem, "Pass what `tf.io.read_file` gives."
+    ) as image:
+        channels = channels or (3 if image.format == "GIF" else None)
+        if animate and image.format == "GIF":
+            pixels = np.stack([pixels_of(f, channels) for f in ImageSequence.Iterator(image)])
+        else:
+            pixels = pixels_of(image, channels)
     if as_dtype(dtype) is UINT16 and pixels.dtype == np.uint8:
         if image.format == "PNG" and data[24] == 16:
             raise NotImplementedError("A 16-bit colour PNG can be read only with dtype=tf.uint8.")
@@ -113,20 +103,17 @@ def is_jpeg(contents: Any) -> Tensor:
 
 
 def _encoded(image: Any, kind: str, **options: Any) -> Tensor:
-    from PIL import Image
-
     x = convert(image)
     if (
         x.dtype is not UINT8
         or x.ndim != 3
-        or x.dims[-1] not in ((1, 3) if kind == "JPEG" else _MODES)
+        or x.dims[-1] not in ((1, 3) if kind == "JPEG" else MODES)
     ):
         raise ValueError(
             f"Received {x.dtype} values of shape {x.shape}, but expected one uint8 image with its "
             "channels last. Use `tf.image.convert_image_dtype`."
         )
-    file, pixels = io.BytesIO(), x.concrete()
-    Image.fromarray(pixels[..., 0] if x.dims[-1] == 1 else pixels).save(file, kind, **options)
+    image_of(x.concrete()).save(file := io.BytesIO(), kind, **options)
     return convert(file.getvalue())
 
 

@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
     from kerasish.training.py_dataset import PyDataset, Sequence
     from kerasish.utils.downloads import get_file
+    from kerasish.utils.images import array_to_img, img_to_array, load_img, save_img
+    from kerasish.utils.loaders import (
+        audio_dataset_from_directory,
+        image_dataset_from_directory,
+        text_dataset_from_directory,
+    )
     from kerasish.utils.numerical import normalize, to_categorical
+    from kerasish.utils.samples import split_dataset, timeseries_dataset_from_array
     from kerasish.utils.seeding import set_random_seed
+    from kerasish.utils.sequences import pad_sequences
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -1,0 +1,142 @@
+"""Between image files, Pillow's images and arrays."""
+
+import os
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from kerasish import ops
+from kerasish.core import convert
+from kerasish.core.errors import notify
+from kerasish.core.settings import settings
+from kerasish.core.tensor import Operand
+from kerasish.data.arguments import at_least, one_of
+from kerasish.data.codecs import image_of, opened_image, pixels_of
+from kerasish.ops.tensors import as_float
+from kerasish.ops.windows import checked_format
+
+EXTENSIONS = ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"
+# Not all that Pillow knows, since it would run Ghostscript on what turns out to be PostScript.
+_FORMATS = "JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000", "ICO", "PCX", "TGA"
+_CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
+_FILTERS = "nearest", "bilinear", "bicubic", "hamming", "box", "lanczos"
+
+
+def channels_of(color_mode: str) -> int:
+    """The number of channels."""
+    return _CHANNELS[one_of(color_mode, "color_mode", *_CHANNELS)]
+
+
+def height_and_width(size: Any, name: str) -> tuple[int, int]:
+    """The argument `name` as two positive integers. One integer stands for both."""
+    sides = [size, size] if np.ndim(size) == 0 else size
+    if len(sides) != 2:
+        raise ValueError(f"Received {name}={size!r}, but expected (height, width).")
+    return at_least(1, sides[0], name), at_least(1, sides[1], name)
+
+
+def read_pixels(path: Any, channels: int, keeps_depth: bool = False) -> np.ndarray:
+    """A file's first frame, turned as its EXIF data says, in 8 bits unless it `keeps_depth`."""
+    from PIL import ImageOps
+
+    is_path = not hasattr(path, "read")
+    problem = f"{os.fsdecode(path) if is_path else 'The stream'} is no whole image"
+    with (
+        open(path, "rb") if is_path else nullcontext(path) as file,
+        opened_image(file, _FORMATS, problem, "Remove it, or save it again.") as image,
+    ):
+        ImageOps.exif_transpose(image, in_place=True)
+        if keeps_depth and image.mode in ("I", "F"):
+            return np.array(image)[..., None]
+        pixels = pixels_of(image, channels)
+    return pixels if keeps_depth or pixels.itemsize == 1 else (pixels >> 8).astype(np.uint8)
+
+
+def load_img(
+    path: Any,
+    color_mode: str = "rgb",
+    target_size: Any = None,
+    interpolation: str = "nearest",
+    keep_aspect_ratio: bool = False,
+) -> Any:
+    """The upright Pillow image in a file, resized to `target_size`, a height and a width.
+
+    `keep_aspect_ratio` first crops it to its middle. "grayscale" keeps 16- and 32-bit values.
+    """
+    from PIL import Image
+
+    one_of(interpolation, "interpolation", *_FILTERS)
+    channels = channels_of(color_mode)
+    image = image_of(read_pixels(path, channels, keeps_depth=channels == 1))
+    if target_size is None:
+        return image
+    # Programs often pass a model's whole input shape.
+    height, width = height_and_width(target_size[:2], "target_size")
+    across, down = image.size
+    if keep_aspect_ratio:
+        across, down = min(across, down * width // height), min(down, across * height // width)
+    left, top = (image.width - across) // 2, (image.height - down) // 2
+    box = left, top, left + max(across, 1), top + max(down, 1)
+    return image.resize((width, height), Image.Resampling[interpolation.upper()], box)
+
+
+def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) -> np.ndarray:
+    """A Pillow image as a NumPy array with three axes."""
+    x = np.array(img, dtype or settings.floatx)
+    if x.ndim not in (2, 3):
+        raise ValueError(f"Received the shape {x.shape}, but expected one image.")
+    x = np.atleast_3d(x)
+    return x if checked_format(data_format) == "channels_last" else x.transpose(2, 0, 1)
+
+
+def array_to_img(
+    x: Any, data_format: str | None = None, scale: bool = True, dtype: Any = None
+) -> Any:
+    """An array with three axes as a Pillow image. `scale` stretches its values from 0 to 255."""
+    x = np.asarray(x, dtype or settings.floatx)
+    if x.ndim == 3 and checked_format(data_format) == "channels_first":
+        x = x.transpose(1, 2, 0)
+    if x.ndim != 3 or x.shape[-1] not in _CHANNELS.values():
+        raise ValueError(
+            f"Received the shape {x.shape}, but expected one image with 1, 3 or 4 channels. Take "
+            "one from a batch with `x[0]`, or add the channels with `x[..., None]`."
+        )
+    if scale:
+        x = x - x.min()
+        x = x / (x.max() or 1) * 255
+    is_deep = x.shape[-1] == 1 and x.max() > 255
+    return image_of(x.astype(np.int32) if is_deep else x.clip(0, 255).astype(np.uint8))
+
+
+def save_img(
+    path: Any,
+    x: Any,
+    data_format: str | None = None,
+    file_format: str | None = None,
+    scale: bool = True,
+    **kwargs: Any,
+) -> None:
+    """Writes `array_to_img(x)`, in the format that `path` ends in. `kwargs` go to Pillow."""
+    image = array_to_img(x, data_format, scale)
+    if str(file_format or path).lower().endswith(("jpg", "jpeg")):
+        file_format = "jpeg"
+        if image.mode == "RGBA":
+            notify("A JPEG file has no transparency, so the fourth channel is left out.")
+            image = image.convert("RGB")
+    image.save(path, file_format, **kwargs)
+
+
+def smart_resize(
+    x: Any,
+    size: Any,
+    interpolation: str = "bilinear",
+    data_format: str = "channels_last",
+    **kwargs: Any,
+) -> Any:
+    """An image or a batch, cropped in its middle to the proportions of `size` and then resized."""
+    if kwargs:
+        raise NotImplementedError(f"smart_resize does not support {', '.join(kwargs)}.")
+    images = convert(x) if interpolation == "nearest" else as_float(convert(x))
+    out = ops.image.resize(images, size, interpolation, False, True, data_format=data_format)
+    return out if isinstance(x, Operand) else out.numpy()

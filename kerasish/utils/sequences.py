@@ -1,0 +1,52 @@
+"""Brings sequences to one length."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasish.data.arguments import at_least, one_of
+
+
+def pad_sequences(
+    sequences: Any,
+    maxlen: int | None = None,
+    dtype: Any = "int32",
+    padding: str = "pre",
+    truncating: str = "pre",
+    value: Any = 0.0,
+) -> np.ndarray:
+    """An array with a row of `maxlen` steps, or as many as the longest has, for each sequence.
+
+    `padding` and `truncating` say at which end, "pre" or "post", `value` is added or steps go.
+    """
+    one_of(padding, "padding", "pre", "post")
+    one_of(truncating, "truncating", "pre", "post")
+    rows = list(sequences)
+    for row in rows:
+        if isinstance(row, str) or not hasattr(row, "__len__"):
+            raise ValueError(
+                f"Expected a list of sequences, but one of them is {row!r:.100}. Put a single "
+                "sequence in a list, and turn texts into indices first."
+            )
+    length = max(map(len, rows), default=0) if maxlen is None else at_least(0, maxlen, "maxlen")
+    shape = next((np.shape(row)[1:] for row in rows if len(row)), ())
+    is_text = np.dtype(dtype).kind in "SU"  # NumPy would cut each string to one character.
+    if isinstance(value, str) and not is_text and np.dtype(dtype).kind != "O":
+        raise ValueError(f"Received {value=} beside {dtype=}. Pass dtype=object for strings.")
+    out = np.full((len(rows), length, *shape), value, object if is_text else dtype)
+    for number, row in enumerate(rows):
+        if not (count := min(len(row), length)):
+            continue
+        steps = np.asarray(row[-count:] if truncating == "pre" else row[:count])
+        if steps.shape[1:] != shape:
+            raise ValueError(
+                f"Sequence {number} has steps of shape {steps.shape[1:]}, but an earlier one has "
+                f"{shape}."
+            )
+        if steps.dtype.kind == "f" and out.dtype.kind in "iu" and (steps % 1).any():
+            raise ValueError(
+                f"Sequence {number} has fractions, which {dtype=} would cut off. Pass "
+                'dtype="float32".'
+            )
+        out[number, slice(-count, None) if padding == "pre" else slice(count)] = steps
+    return out.astype(dtype, copy=False)
