@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         config,
         constraints,
         datasets,
+        distribution,
         dtype_policies,
         initializers,
         layers,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     )
     from kerasish.aliases import install_aliases
     from kerasish.core import GradientTape, Tensor, Variable
+    from kerasish.distribution import device
     from kerasish.dtype_policies import DTypePolicy, FloatDTypePolicy
     from kerasish.initializers import Initializer
     from kerasish.layers import Input, InputSpec, KerasTensor, Layer

@@ -1,9 +1,10 @@
 """`keras.config`: process-wide defaults. Compiled code notices when one changes."""
 
-from kerasish.core import errors
+from kerasish.core import devices, errors
 from kerasish.core.settings import settings
 from kerasish.dtype_policies import dtype_policy as dtype_policy
 from kerasish.dtype_policies import set_dtype_policy as set_dtype_policy
+from kerasish.executors.xla import hardware
 
 _FLOATS = ("bfloat16", "float16", "float32", "float64")
 _FORMATS = ("channels_first", "channels_last")
@@ -51,13 +52,23 @@ def set_image_data_format(data_format: str) -> None:
 
 
 def executor() -> str:
-    """What runs compiled graphs: "native" machine code, or the "reference" in NumPy."""
+    """What runs graphs on the CPU: "native" machine code, the "reference" in NumPy, or "xla"."""
     return settings.executor
 
 
 def set_executor(name: str) -> None:
     """Chooses the executor, as the environment variable KERASISH_EXECUTOR does at the start."""
     settings.choose_executor(name)
+
+
+def device() -> str:
+    """The device on which compiled code runs now, or the first of several."""
+    return devices.current().devices[0]
+
+
+def set_device(name: str) -> None:
+    """Runs compiled code on "cpu", "gpu" or "gpu:1", as KERASISH_DEVICE does at the start."""
+    settings.devices = hardware.checked(name)
 
 
 def is_traceback_filtering_enabled() -> bool:

@@ -12,6 +12,7 @@ from kerasish.callbacks.base import Logs
 from kerasish.callbacks.checkpoint import Periodic
 from kerasish.core import as_dtype
 from kerasish.core.errors import notify
+from kerasish.core.settings import settings
 
 # A backup is two numbered files. The weights come first, so it counts once its state is there.
 _WEIGHTS, _STATE = "kerasish-backup-{}.weights.h5", "kerasish-backup-{}.npz"
@@ -94,6 +95,8 @@ class BackupAndRestore(Periodic):
 
     def _keep_only(self, numbers: list[int]) -> None:
         """Removes no file but ours: the folder may be one that is in use."""
+        if settings.process:
+            return
         for number in sorted(set(self._numbers()) - set(numbers)):
             self._path(_STATE, number).unlink()
         kept = [self._path(name, number) for number in numbers for name in (_WEIGHTS, _STATE)]
@@ -117,9 +120,11 @@ class BackupAndRestore(Periodic):
                     raise ValueError(f"{problem} To start afresh, delete that folder.") from error
                 notify(f"{problem} Going back to the one before it.")
             else:
+                self._run.agree_on(number)
                 self._keep_only(found[position:])
                 self._resume(self._path(_WEIGHTS, number), state)
                 return
+        self._run.agree_on(0)
 
     def _resume(self, path: Path, state: Any) -> None:
         self._run.seek(state)
@@ -127,7 +132,7 @@ class BackupAndRestore(Periodic):
         # A backup that is kept is for training further, whatever ended the last `fit`.
         self._run.is_over = state["is_stopped"] and self.delete_checkpoint
         self._pending = (path, state) if self._run.steps else None
-        if self.params.get("verbose"):
+        if self.params.get("verbose") and not settings.process:
             print(f"Resuming after {self._run.epoch} epochs and {self._run.steps} steps.")
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -139,7 +144,7 @@ class BackupAndRestore(Periodic):
             self._run.restore(state)
 
     def _save(self, batch: int | None, logs: Logs) -> None:
-        if not self._saves:
+        if not self._saves or settings.process:
             return
         if batch is not None:
             self._run.steps, self._run.logs = batch + 1, logs
@@ -151,7 +156,7 @@ class BackupAndRestore(Periodic):
 
     def on_train_end(self, logs: Any = None) -> None:
         self._run = None
-        if self.delete_checkpoint:
+        if self.delete_checkpoint and not settings.process:
             self._keep_only([])
             if not os.path.samefile(self.backup_dir, "."):
                 with suppress(OSError):  # It holds the user's files too.

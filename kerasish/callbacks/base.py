@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kerasish import callbacks as public
 from kerasish import tree
 from kerasish.core.errors import suggest
+from kerasish.core.settings import settings
 from kerasish.serialization import is_ours
 
 if TYPE_CHECKING:
@@ -193,10 +194,12 @@ class CallbackList:
             if self.backup:
                 raise ValueError("Received two BackupAndRestore callbacks. Keep one of them.")
             self.backup = callback
+        # Of several processes only the first writes, but all pause at the same steps.
+        is_muted = settings.process and getattr(callback, "_writes_logs", False)
         for name in _HOOKS:
             if name not in _ALIASES.values() and _overrides(callback, name):
                 hooks = self._hooks.setdefault(name, [])
-                hooks.append(getattr(callback, name))
+                hooks += [] if is_muted else [getattr(callback, name)]
                 if self.backup:  # It saves and restores what the others have made of each moment.
                     hooks.sort(key=lambda hook: getattr(hook, "__self__", None) is self.backup)
                 if "_batch_" in name:
@@ -204,7 +207,7 @@ class CallbackList:
         self.runs_users_code |= not getattr(callback, "_only_watches", False)
         if isinstance(callback, public.History):
             self.history = callback
-        elif isinstance(callback, public.ProgbarLogger):
+        elif isinstance(callback, public.ProgbarLogger) and not is_muted:
             self.progress = callback
 
     def set_model(self, model: Any) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from kerasish.callbacks.base import Callback, Logs
 from kerasish.callbacks.monitor import Monitor
 from kerasish.core.errors import suggest
+from kerasish.core.settings import settings
 
 
 class Periodic(Callback):
@@ -156,8 +157,9 @@ class ModelCheckpoint(Periodic, Monitor):
             self.model._progress.scores[self._score_name] = float(best)
         path = self._path(batch, logs)
         self._say(f"{reason} the model to {path}")
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        (self.model.save_weights if self.save_weights_only else self.model.save)(path)
+        if not settings.process:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            (self.model.save_weights if self.save_weights_only else self.model.save)(path)
         self.best = best
 
     def _path(self, batch: int | None, logs: Logs) -> str:
@@ -168,5 +170,5 @@ class ModelCheckpoint(Periodic, Monitor):
         return self.filepath.format_map(defaultdict(lambda: math.nan, values))
 
     def _say(self, text: str) -> None:
-        if self.verbose:
+        if self.verbose and not settings.process:
             print(f"Epoch {self._epoch + 1}: {text}")

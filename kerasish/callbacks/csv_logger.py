@@ -30,7 +30,7 @@ class CSVLogger(Callback):
     """
 
     resumed_attributes = ("_rows",)
-    _only_watches = True
+    _only_watches = _writes_logs = True
     _late_names: list[str] = []
 
     def __init__(

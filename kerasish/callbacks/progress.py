@@ -33,7 +33,7 @@ class ProgbarLogger(Callback):
     to `advance` whenever it happens to be in Python, so a bar does not slow it down.
     """
 
-    _only_watches = True
+    _only_watches = _writes_logs = True
     _bar: Any = None
     _is_fitting = False
 

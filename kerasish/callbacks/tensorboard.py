@@ -20,7 +20,7 @@ class TensorBoard(Callback):
     running metrics. `write_graph` adds the graph of the layers.
     """
 
-    _only_watches = True
+    _only_watches = _writes_logs = True
 
     def __init__(
         self,

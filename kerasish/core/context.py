@@ -38,6 +38,7 @@ class Context(threading.local):
         self.around_set_up: Callable[[], AbstractContextManager[None]] | None = None
         # Inside a device's or a distribution's `with` block: where compiled code runs.
         self.devices: tuple[str, ...] | None = None
+        self.distribution: Any = None
         # For profiles: the label that new nodes get, or else a function that gives it.
         self.label: Label | None = None
         self.labeller: Callable[[], Label | None] | None = None

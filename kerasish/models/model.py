@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 from kerasish import tree
+from kerasish.core.context import context
 from kerasish.core.errors import suggest
 from kerasish.layers import added
 from kerasish.layers.call_stack import thread
@@ -52,6 +53,7 @@ class Model(Storable, Trainable, Layer):
         if args:
             (kwargs["name"],) = args
         super().__init__(**kwargs)
+        self._distribution = context.distribution
         if inputs is not None or outputs is not None:
             self._connect(inputs, outputs)
             if not self.trainable:

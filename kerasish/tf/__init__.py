@@ -41,7 +41,8 @@ if TYPE_CHECKING:
     )
     from kerasish.tf.arrays import *
     from kerasish.tf.compat.v1.graphs import Graph
-    from kerasish.tf.config import device, executing_eagerly, get_logger, test
+    from kerasish.tf.config import executing_eagerly, get_logger
+    from kerasish.tf.devices import device, test
     from kerasish.tf.control import *
     from kerasish.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
     from kerasish.tf.dtypes import *

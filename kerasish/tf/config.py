@@ -1,75 +1,27 @@
-"""The one device, which is the CPU, and whether functions are compiled."""
+"""The devices and threads, and whether functions are compiled."""
 
 import logging
 import operator
-import re
 import sys
-from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
-from typing import Any, NamedTuple
 
+import kerasish.tf.devices as devices
 from kerasish.core.context import context
 from kerasish.core.settings import settings
+from kerasish.tf.devices import (
+    LogicalDevice,
+    LogicalDeviceConfiguration,
+    PhysicalDevice,
+    get_soft_device_placement,
+    get_visible_devices,
+    list_logical_devices,
+    list_physical_devices,
+    set_logical_device_configuration,
+    set_soft_device_placement,
+    set_visible_devices,
+)
 
-_switches = SimpleNamespace(eager=False, jit="", inter_op_threads=0, soft_placement=False)
-
-
-class PhysicalDevice(NamedTuple):
-    """A device's name and kind."""
-
-    name: str
-    device_type: str
-
-
-class LogicalDevice(PhysicalDevice):
-    """A device by the name that `tf.device` takes."""
-
-
-def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    """The devices of this type, or all."""
-    return [PhysicalDevice("/physical_device:CPU:0", "CPU")] * (device_type in (None, "CPU"))
-
-
-def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
-    """The devices of this type, or all."""
-    return [LogicalDevice("/device:CPU:0", "CPU")] * (device_type in (None, "CPU"))
-
-
-get_visible_devices = list_physical_devices
-
-
-def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
-    """Hides the other devices of `device_type`. The only one, the CPU, cannot be hidden."""
-    given = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
-    known = list_physical_devices()
-    if not set(given) <= set(known) or (device_type == "CPU" and not given):
-        raise ValueError(f"Received the devices {given}, but the only one is {known[0]}.")
-
-
-def _set_memory_growth(device: Any, enable: bool) -> None:
-    raise ValueError(f"Memory growth is a setting of a GPU, but received {device}.")
-
-
-def device(device_name: Any) -> AbstractContextManager[None]:
-    """A `with` block that runs on this device, which must be the CPU."""
-    name = getattr(device_name, "name", device_name)
-    pattern = r"(/job:\w+|/replica:0|/task:0)*/?(device:)?cpu(:0)?"
-    if name and not _switches.soft_placement and not re.fullmatch(pattern, name.lower()):
-        raise RuntimeError(
-            f"There is no device {name!r}: kerasish runs on '/CPU:0'. Use that name, or choose "
-            "among `tf.config.list_logical_devices()`."
-        )
-    return nullcontext()
-
-
-def set_soft_device_placement(enabled: bool) -> None:
-    """Lets `tf.device` name any device, for which the CPU then stands in."""
-    _switches.soft_placement = bool(enabled)
-
-
-def get_soft_device_placement() -> bool:
-    """Whether `set_soft_device_placement` is in force."""
-    return _switches.soft_placement
+_switches = SimpleNamespace(eager=False, jit="", inter_op_threads=0)
 
 
 def _thread_count(num_threads: int) -> int:
@@ -126,7 +78,12 @@ experimental = SimpleNamespace(
     list_logical_devices=list_logical_devices,
     get_visible_devices=get_visible_devices,
     set_visible_devices=set_visible_devices,
-    set_memory_growth=_set_memory_growth,
+    set_memory_growth=devices.set_memory_growth,
+    get_memory_growth=devices.get_memory_growth,
+    enable_tensor_float_32_execution=devices.enable_tensor_float_32_execution,
+    tensor_float_32_execution_enabled=devices.tensor_float_32_execution_enabled,
+    set_virtual_device_configuration=set_logical_device_configuration,
+    VirtualDeviceConfiguration=LogicalDeviceConfiguration,
     # Every op is deterministic already.
     enable_op_determinism=lambda: None,
 )
@@ -137,9 +94,3 @@ threading = SimpleNamespace(
     get_inter_op_parallelism_threads=lambda: _switches.inter_op_threads,
 )
 optimizer = SimpleNamespace(set_jit=_set_jit, get_jit=lambda: _switches.jit)
-test = SimpleNamespace(
-    is_gpu_available=lambda cuda_only=False: False,
-    is_built_with_cuda=lambda: False,
-    is_built_with_gpu_support=lambda: False,
-    gpu_device_name=lambda: "",
-)

@@ -1,42 +1,57 @@
-"""Strategies, for programs that ask for one. With one device, there is one replica."""
+"""Strategies, as spellings of `keras.distribution.DataParallel`."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-from kerasish import ops
-from kerasish.tf.config import device as _device
+from kerasish import distribution, ops
+from kerasish.core import devices as places
 
 ReduceOp = SimpleNamespace(SUM="SUM", MEAN="MEAN")
 
 
 class MirroredStrategy:
-    """Runs a program on each of `devices`, of which there is one."""
+    """Shares each batch among `devices`, by default the GPUs. With none, it is the CPU alone."""
 
-    num_replicas_in_sync = 1
+    def __init__(self, devices: Any = None, cross_device_ops: Any = None) -> None:
+        if cross_device_ops is not None:
+            raise NotImplementedError("XLA chooses how to sum. Leave out `cross_device_ops`.")
+        names = devices or distribution.list_devices("gpu") or ["cpu"]
+        self._plan = distribution.DataParallel(devices=list(map(places.device_name, names)))
+        self.num_replicas_in_sync = self._plan.num_model_replicas
 
-    def __init__(self, devices: Any = None) -> None:
-        if devices is not None and len(devices) != 1:
-            raise ValueError(f"Received devices={devices}, but the only device is '/CPU:0'.")
-        _device(devices and devices[0])
-
-    def scope(self) -> AbstractContextManager["MirroredStrategy"]:
-        return nullcontext(self)
+    @contextmanager
+    def scope(self) -> Iterator["MirroredStrategy"]:
+        with self._plan.scope():
+            yield self
 
     def run(self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None) -> Any:
-        return fn(*args, **(kwargs or {}))
+        if self.num_replicas_in_sync > 1:
+            raise NotImplementedError(
+                "`strategy.run` is not supported on several devices, since a step is written for "
+                "the whole batch here. Use `fit`, or call your step as a `tf.function` inside "
+                "`strategy.scope()`, with a loss that is the mean over the whole batch."
+            )
+        with self._plan.scope():
+            return fn(*args, **(kwargs or {}))
 
     def reduce(self, reduce_op: str, value: Any, axis: Any) -> Any:
-        """The replica's `value`, which is also reduced along `axis` if one is given."""
+        """The whole batch's `value`, which is also reduced along `axis` if one is given."""
         fold = {"SUM": ops.sum, "MEAN": ops.mean}[reduce_op.upper()]
         return value if axis is None else fold(value, axis)
 
     def experimental_distribute_dataset(self, dataset: Any) -> Any:
+        """`dataset` itself: a batch is divided when it reaches compiled code."""
         return dataset
 
 
-Strategy = get_strategy = MirroredStrategy
+Strategy = MirroredStrategy
+
+
+def get_strategy() -> MirroredStrategy:
+    """The strategy of the current devices."""
+    return MirroredStrategy(places.current().devices)
 
 
 def OneDeviceStrategy(device: Any) -> MirroredStrategy:

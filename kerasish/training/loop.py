@@ -12,6 +12,7 @@ from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue
 from kerasish.jit import Program
 from kerasish.training.finite import Fallback, explained, failed_loss
+from kerasish.training.shards import Joined, sharing
 from kerasish.training.sources import Arrays, Source, Stretch, locate
 from kerasish.training.steps import as_logs
 
@@ -22,6 +23,9 @@ class Loop:
     """Runs a model's "train", "test" or "predict" step over a source, an epoch at a time."""
 
     def __init__(self, model: Any, mode: str, source: Source, callbacks: CallbackList) -> None:
+        self.sharing = sharing(model)
+        if self.sharing and not self.sharing.auto_shard_dataset:
+            source = Joined(source)
         self.model, self.mode, self.source, self.callbacks = model, mode, source, callbacks
         if not model.built:
             model._compiled_steps.build(mode, source.example())
@@ -82,6 +86,9 @@ class Loop:
     def collect(self) -> Any:
         """The outputs of every step, joined along their rows."""
         results = list(self._results(0, 0))
+        if isinstance(self.source, Joined):
+            own = np.concatenate(self.source.own_rows)
+            return tree.map_structure(lambda *xs: np.concatenate(xs)[own], *results)
         if isinstance(results[0], np.ndarray):
             return _joined(*results)
         return tree.map_structure(_joined, *results)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from kerasish.callbacks.base import CallbackList
+from kerasish.executors.xla.hardware import from_everyone
+from kerasish.training.shards import sharing
 from kerasish.training.shuffling import Shuffler
 from kerasish.training.sources import Source
 
@@ -66,6 +68,14 @@ class Run:
                 if getattr(callback, "resumed_attributes", None)
             },
         }
+
+    def agree_on(self, number: int) -> None:
+        """Raises unless every process has restored the same backup, or none."""
+        if sharing(self.model) and len(set(found := from_everyone(np.array(number)).tolist())) > 1:
+            raise ValueError(
+                f"The processes have found the backups {found} (0 is none), but expected the same "
+                "one. Put `backup_dir` on a file system that they share."
+            )
 
     def prepare(self, state: dict[str, Any]) -> None:
         """Raises if `state` is another fit's. Makes the variables that a first step would make."""

@@ -118,10 +118,11 @@ class Steps:
         key = name, bool(model.run_eagerly or not model.jit_compile)
         if key not in self._functions:
             function = partial(_FUNCTIONS[name], model)
+            usual = model._distribution and model._distribution.devices
             if name == "predict":  # This halves the cost of its guard.
                 vars(function)["never_reads"] = {"optimizer", "_compiled_objective"}
             self._functions[key] = (
-                Eager(function) if key[1] else jit.Function(function, self._notices)
+                Eager(function) if key[1] else jit.Function(function, self._notices, usual)
             )
         return self._functions[key]
 

@@ -27,7 +27,7 @@ def measure(options, contestant, arguments, variables, timeout=None):
     # Not at the top, where it would load a part of what the child's timed import needs.
     import tempfile
 
-    python = sys.executable if contestant == "kerasish" else options.peers
+    python = sys.executable if contestant.startswith("kerasish") else options.peers
     # The OPENBLAS_* variables pin an old kernel, which would slow whoever uses that library.
     env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     with tempfile.TemporaryDirectory() as empty:
@@ -46,7 +46,7 @@ def measure(options, contestant, arguments, variables, timeout=None):
 
 def lead(times):
     """How many times faster kerasish is than the fastest peer, and that peer; or `None`."""
-    peers = [contestant for contestant in times if contestant != "kerasish"]
+    peers = [contestant for contestant in times if not contestant.startswith("kerasish")]
     if not peers or "kerasish" not in times:
         return None
     best = min(peers, key=times.get)

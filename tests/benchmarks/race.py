@@ -4,12 +4,14 @@
 
 Run it with the Python that has kerasish. PEERS_PYTHON has keras, tensorflow-cpu, jax and torch.
 A cell is the median time of one training step over the epochs after the first, shuffling included.
+With KERASISH_DEVICE=gpu in the environment, all of them run on the GPU.
 Every peer's memory includes Keras and what Keras imports, since Keras builds the job.
 """
 
 import argparse
 import importlib
 import json
+import os
 import resource
 import statistics
 import subprocess
@@ -24,6 +26,10 @@ TIMEOUT_SECONDS = 120
 FIGURES = (
     "{step_us:10.1f} us/step  first epoch {first_epoch_s:6.2f} s  loss {loss:.3f}  {peak_mb:.0f} MB"
 )
+
+
+def on_gpu():
+    return os.environ.get("KERASISH_DEVICE") == "gpu"
 
 
 def timed_epochs(run_epoch):
@@ -96,26 +102,29 @@ def torch_loop(keras, job, name, compiled=False):
     import torch
     import torch_twins
 
-    model = torch_twins.build(name)
+    device = "cuda" if on_gpu() else "cpu"
+    torch.backends.cudnn.benchmark = True
+    model = torch_twins.build(name).to(device)
     make = {"adam": partial(torch.optim.Adam, lr=1e-3), "sgd": partial(torch.optim.SGD, lr=1e-2)}
     optimizer = make[job.optimizer](model.parameters(), fused=True)
-    x, y = torch.from_numpy(job.x), torch.from_numpy(job.y)
+    x, y = torch.from_numpy(job.x).to(device), torch.from_numpy(job.y).to(device)
     criterion = torch.nn.MSELoss() if y.is_floating_point() else torch.nn.CrossEntropyLoss()
     y = y if y.is_floating_point() else y.long()
 
     def objective(x, y):
         return criterion(model(x), y)
 
-    objective = torch.compile(objective) if compiled else objective
+    if compiled:  # On a GPU that mode replays CUDA graphs.
+        objective = torch.compile(objective, mode="reduce-overhead" if on_gpu() else None)
 
     def epoch():
         total = 0.0
-        for rows in torch.randperm(len(x)).view(-1, job.batch):
+        for rows in torch.randperm(len(x), device=device).view(-1, job.batch):
             optimizer.zero_grad()
             loss = objective(x[rows], y[rows])
             loss.backward()
             optimizer.step()
-            total += loss.item()
+            total += loss.detach()
         return total * job.batch / len(x)
 
     return timed_epochs(epoch)
@@ -124,6 +133,7 @@ def torch_loop(keras, job, name, compiled=False):
 # name: (library, Keras backend, training loop)
 CONTESTANTS = {
     "kerasish": ("kerasish", "", fit),
+    "kerasish-xla": ("kerasish", "", fit),
     "keras-tf": ("keras", "tensorflow", fit),
     "keras-jax": ("keras", "jax", fit),
     "keras-torch": ("keras", "torch", fit),
@@ -153,6 +163,10 @@ def run_cell(contestant, name, module):
 def measure(options, contestant, name):
     """One cell from a fresh process, or {"error": why}."""
     variables = {"KERAS_BACKEND": CONTESTANTS[contestant][1]}
+    if contestant == "kerasish-xla":
+        variables["KERASISH_EXECUTOR"] = "xla"
+    if not on_gpu():
+        variables.update(JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="")
     if contestant != "kerasish":
         # Peers at their best: glibc would return their activations to the system on every step.
         variables.update(MALLOC_MMAP_THRESHOLD_=str(2**30), MALLOC_TRIM_THRESHOLD_=str(2**31))

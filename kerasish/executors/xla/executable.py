@@ -134,6 +134,7 @@ class XlaExecutable(Executable):
         self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
     ) -> list[np.ndarray]:
         group, batch = self.group, list(arguments)
+        group.require_same(arguments)
         if len(group.devices) > 1:
             batch = [group.put(x.shape, group.split(x.shape), x.__getitem__) for x in batch]
         outputs, passed = self._call((0, False), variables, batch)
@@ -165,7 +166,9 @@ class XlaExecutable(Executable):
         copies: dict[Any, Any] | None = None,
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         if self.group.spans_processes and len(rows):
+            self.group.require_same([np.array([len(rows), *map(len, tables)])])
             rows = hardware.from_everyone(np.asarray(rows, np.int64))[0]
+            self.group.require_same([table[rows[[0, len(rows) // 2, -1]]] for table in tables])
         batches = np.asarray(rows).reshape(-1, self.graph.arguments[0].spec.dims[0])
         if len(batches) < 3 or self._most_steps < 2:
             yield from super().run_batches(tables, rows, variables, stack)

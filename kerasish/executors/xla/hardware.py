@@ -1,13 +1,17 @@
 """The devices that JAX can reach, and the processes that share them."""
 
 import importlib.util
+import os
+import sys
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from kerasish.core.devices import Devices
+from kerasish.core.devices import Devices, device_name
+from kerasish.core.settings import HOST
 
+PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _INSTALL = {"cpu": "pip install jax", "gpu": 'pip install "jax[cuda13]"'}
 # The GPUs that `set_visible_devices` has left, by their physical numbers, or `None` for all.
 visible_gpus: list[int] | None = None
@@ -17,12 +21,14 @@ def import_jax(kind: str = "cpu") -> Any:
     """The module, or an error that says how to get it."""
     if not importlib.util.find_spec("jax"):
         raise RuntimeError(f"This device or executor needs JAX. Run `{_INSTALL[kind]}`.")
+    # JAX would take most of every GPU's memory, even in a program that only lists them.
+    os.environ.setdefault(PREALLOCATE, "false")
     import jax
 
     return jax
 
 
-def _has_gpu_plugin() -> bool:
+def has_gpu_plugin() -> bool:
     """Lets a program that merely asks for GPUs be told no without importing JAX."""
     import pkgutil
 
@@ -33,7 +39,7 @@ def _has_gpu_plugin() -> bool:
 
 def physical(kind: str, everywhere: bool = False) -> list[Any]:
     """JAX's devices of this kind: those of this process, or of the whole job."""
-    if kind == "gpu" and not _has_gpu_plugin():
+    if kind == "gpu" and not has_gpu_plugin():
         return []
     jax = import_jax(kind)
     try:
@@ -44,10 +50,40 @@ def physical(kind: str, everywhere: bool = False) -> list[Any]:
 
 def visible(kind: str, everywhere: bool = False) -> list[Any]:
     """Those that have not been hidden. A name such as "gpu:1" counts in this list."""
-    found = physical(kind, everywhere)
-    if kind == "cpu" or visible_gpus is None:
+    found = [] if kind == "gpu" and visible_gpus == [] else physical(kind, everywhere)
+    if visible_gpus is None or kind == "cpu":
         return found
-    return [device for device in found if device.local_hardware_id in visible_gpus]
+    if everywhere and import_jax().process_count() > 1:
+        raise RuntimeError("In a job of several processes, hide GPUs with CUDA_VISIBLE_DEVICES.")
+    return [found[number] for number in visible_gpus]
+
+
+def count(kind: str, everywhere: bool = False) -> int:
+    """How many are visible. There is one CPU, unless JAX has been told to split it."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    may_be_split = "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in flags
+    is_plain = kind == "cpu" and "jax" not in sys.modules and not may_be_split
+    return 1 if is_plain else len(visible(kind, everywhere))
+
+
+def checked(*names: Any) -> Devices:
+    """The plain names of distinct devices of one kind, which are all there."""
+    devices = tuple(map(device_name, names))
+    if len(set(devices)) < len(devices) or len({name[:3] for name in devices}) != 1:
+        raise ValueError(f"Received the devices {devices}, but expected distinct ones of one kind.")
+    if devices != HOST:
+        find(devices)
+    return devices
+
+
+def processes_of(names: Devices) -> int:
+    """How many processes these devices belong to, which must be one or all."""
+    if len(names) == 1:
+        return 1
+    jax, owners = import_jax(), {device.process_index for device in find(names)}
+    if owners != {jax.process_index()} and len(owners) != jax.process_count():
+        raise ValueError(f"The devices {names} leave out a process. Give some of each one's.")
+    return len(owners)
 
 
 def find(names: Devices) -> list[Any]:

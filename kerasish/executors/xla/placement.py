@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -55,6 +56,17 @@ class Group:
         for index in np.flatnonzero(hardware.from_everyone(is_new).any(0)):
             if (value := variables[index].peek()).size:
                 variables[index].store(hardware.from_everyone(value)[0, ...])
+
+    def require_same(self, arrays: Sequence[np.ndarray]) -> None:
+        """Raises unless all processes have these arrays, of which each is about to use a part."""
+        if self.spans_processes and arrays:
+            sums = np.array(zlib.crc32(b"".join(array.tobytes() for array in arrays)))
+            if len(set(hardware.from_everyone(sums).tolist())) > 1:
+                raise ValueError(
+                    "The processes were given different data, but expected the same, of which "
+                    "each takes its rows. Seed their shuffles alike or, if each has data of its "
+                    "own, use `fit` with DataParallel(auto_shard_dataset=False)."
+                )
 
     def free_bytes(self) -> int:
         """What the fullest device has left."""
