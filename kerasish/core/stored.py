@@ -166,6 +166,12 @@ _BY_NAME = {kind.__name__: kind for kind in _RULES}
 _READERS: dict[str, Callable[[Any], Any]] = {"combine": BY_NAME.__getitem__, "dtype": as_dtype}
 
 
+def allow(kind: type, fits: Callable[..., Any]) -> None:
+    """Lets files hold a primitive with `dims` that is defined outside the core."""
+    _RULES[kind] = lambda rule, *operands: _sizes(rule.dims) and fits(rule, *operands)
+    _BY_NAME[kind.__name__] = kind
+
+
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, (list, tuple)) else value
 

@@ -6,6 +6,7 @@ Each module's `__all__` is its share of `ops.numpy`, of `ops.nn`, or of this nam
 from kerasish.ops import convolution, image, linalg, nn, numpy, special
 from kerasish.ops.control_flow import *
 from kerasish.ops.elementwise import erf, erfinv, rsqrt
+from kerasish.ops.fourier import *
 from kerasish.ops.indexing import slice
 from kerasish.ops.linalg import *
 from kerasish.ops.nn import *
@@ -14,5 +15,6 @@ from kerasish.ops.reductions import logsumexp
 from kerasish.ops.scattering import *
 from kerasish.ops.shaping import unstack
 from kerasish.ops.sorting import in_top_k, top_k
-from kerasish.ops.special import erfc, lgamma
+from kerasish.ops.special import erfc, gammainc, lgamma
+from kerasish.ops.statistics import cdist
 from kerasish.ops.tensors import *

@@ -2,49 +2,38 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kerasish.core import Dims, Spec, Tensor, convert
+from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import broadcast_to, concatenate, where
 from kerasish.core.conversion import promote
-from kerasish.core.primitive import Primitive
+from kerasish.core.dtypes import INT32
 from kerasish.core.shapes import broadcast_dims, can_match, normalize_axes, smaller
 from kerasish.ops import elementwise, reductions
-from kerasish.ops.creation import eye, tril, triu
+from kerasish.ops.creation import eye, positions, tril, triu
+from kerasish.ops.host import by_numpy
+from kerasish.ops.indexing import take_along_axis
+from kerasish.ops.padding import pad
 from kerasish.ops.shaping import expand_dims, moveaxis, swapaxes
 from kerasish.ops.tensors import as_float, stop_gradient
 
 __all__ = [
-    "cholesky", "cholesky_inverse", "det", "eigh", "inv", "logdet", "lstsq", "matrix_power",
-    "matrix_rank", "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd",
+    "cholesky", "cholesky_inverse", "det", "eigh", "inv", "logdet", "lstsq", "lu_factor",
+    "matrix_power", "matrix_rank", "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular",
+    "svd",
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
-class _ByNumpy(Primitive):
-    """`function(*operands, *options)` of `numpy.linalg`, or its result number `part`.
+def _rule(name: str, function: Any, gradient: Any = None, part: Any = ...) -> Callable[..., Tensor]:
+    """The op of a NumPy function in double precision, or of its result number `part`."""
 
-    `rule` is its gradient: `(position, grad, out, *operands)`.
-    """
+    def compute(*given: Any) -> Any:
+        wide = [x.astype(np.result_type(x, float)) if type(x) is np.ndarray else x for x in given]
+        return function(*wide)[part]
 
-    function: Callable[..., Any]
-    rule: Callable[..., Tensor | None]
-    dims: Dims
-    part: int | None = None
-    options: tuple[Any, ...] = ()
-
-    def infer(self, *operands: Spec) -> Spec:
-        return Spec(self.dims, operands[0].dtype)
-
-    def compute(self, *operands: np.ndarray) -> np.ndarray:
-        out = self.function(*[x.astype(np.float64) for x in operands], *self.options)
-        return np.asarray(out if self.part is None else out[self.part], operands[0].dtype)
-
-    def gradient(self, position: int, grad: Tensor, out: Tensor, *operands: Tensor) -> Any:
-        return self.rule(position, grad, out, *operands)
+    return by_numpy(name, compute, gradient)
 
 
 def _matrices(x: Any, square: bool = True) -> Tensor:
@@ -85,7 +74,7 @@ def solve(a: Any, b: Any) -> Tensor:
         raise ValueError(f"Cannot solve for shapes {a.shape} and {b.shape}: their rows differ.")
     stack = broadcast_dims(a.dims[:-2], b.dims[:-2])
     a, b = (broadcast_to(x, stack + x.dims[-2:]) for x in (a, b))
-    return _ByNumpy(np.linalg.solve, _solve_gradient, b.dims)(a, b)
+    return _solve(b.dims, a, b)
 
 
 def solve_triangular(a: Any, b: Any, lower: bool = False) -> Tensor:
@@ -107,21 +96,16 @@ def _det_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor
     return _log_det_gradient(position, grad * out, out, x)
 
 
-def _no_gradient(*_: Any) -> None:
-    return None
-
-
 def det(x: Any) -> Tensor:
     """The determinant."""
     x = _matrices(x)
-    return _ByNumpy(np.linalg.det, _det_gradient, x.dims[:-2])(x)
+    return _det(x.dims[:-2], x)
 
 
 def slogdet(x: Any) -> tuple[Tensor, Tensor]:
     """The sign of the determinant, and the logarithm of its size."""
     x = _matrices(x)
-    sign = _ByNumpy(np.linalg.slogdet, _no_gradient, x.dims[:-2], 0)
-    return sign(x), _ByNumpy(np.linalg.slogdet, _log_det_gradient, x.dims[:-2], 1)(x)
+    return _det_sign(x.dims[:-2], stop_gradient(x)), _log_det(x.dims[:-2], x)
 
 
 def logdet(x: Any) -> Tensor:
@@ -138,7 +122,7 @@ def _cholesky_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> T
 def cholesky(x: Any, upper: bool = False) -> Tensor:
     """The lower triangular `l` with `l @ l.T == x`, or its transpose. `x` is positive definite."""
     x = _matrices(x)
-    lower = _ByNumpy(np.linalg.cholesky, _cholesky_gradient, x.dims)(x)
+    lower = _cholesky(x.dims, x)
     return flipped(lower) if upper else lower
 
 
@@ -160,8 +144,7 @@ def _eigenvector_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -
 def eigh(x: Any) -> tuple[Tensor, Tensor]:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
     x = _matrices(x)
-    values = _ByNumpy(np.linalg.eigvalsh, _eigenvalue_gradient, x.dims[:-1])
-    return values(x), _ByNumpy(np.linalg.eigh, _eigenvector_gradient, x.dims, 1)(x)
+    return _eigh_values(x.dims[:-1], x), _eigh_vectors(x.dims, x)
 
 
 def _refuse_full(out: Tensor, x: Tensor) -> None:
@@ -179,12 +162,12 @@ def _qr_gradient(x: Tensor, by_q: Tensor, by_r: Tensor) -> Tensor:
     return flipped(solve(r, flipped(by_q + q @ (tril(middle) + flipped(tril(middle, -1))))))
 
 
-def _q_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+def _q_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, mode: str) -> Tensor:
     _refuse_full(out, x)
     return _qr_gradient(x, grad, 0 * stop_gradient(qr(x)[1]))
 
 
-def _r_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+def _r_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, mode: str) -> Tensor:
     return _qr_gradient(x, 0 * stop_gradient(qr(x)[0]), grad[..., : smaller(*x.dims[-2:]), :])
 
 
@@ -195,8 +178,8 @@ def qr(x: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     x = _matrices(x, square=False)
     *stack, rows, columns = x.dims
     inner = rows if mode == "complete" else smaller(rows, columns)
-    q = _ByNumpy(np.linalg.qr, _q_gradient, (*stack, rows, inner), 0, (mode,))
-    return q(x), _ByNumpy(np.linalg.qr, _r_gradient, (*stack, inner, columns), 1, (mode,))(x)
+    q = _q((*stack, rows, inner), x, options=(mode,))
+    return q, _r((*stack, inner, columns), x, options=(mode,))
 
 
 def _singular_value_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
@@ -210,12 +193,12 @@ def _singular_vector_gradient(grad: Tensor, u: Tensor, s: Tensor, vh: Tensor) ->
     return (turning + elementwise.divide_no_nan(grad - u @ within, scale)) @ vh
 
 
-def _u_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+def _u_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, full: bool) -> Tensor:
     _refuse_full(out, x)
     return _singular_vector_gradient(grad, *svd(x, full_matrices=False))
 
 
-def _vh_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+def _vh_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, full: bool) -> Tensor:
     _refuse_full(out, x)
     u, s, vh = svd(x, full_matrices=False)
     return flipped(_singular_vector_gradient(flipped(grad), flipped(vh), s, flipped(u)))
@@ -226,13 +209,47 @@ def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     x = _matrices(x, square=False)
     *stack, rows, columns = x.dims
     inner = smaller(rows, columns)
-    s = _ByNumpy(np.linalg.svdvals, _singular_value_gradient, (*stack, inner))(x)
+    s = _singular_values((*stack, inner), x)
     if not compute_uv:
         return s
     left, right = (rows, columns) if full_matrices else (inner, inner)
-    u = _ByNumpy(np.linalg.svd, _u_gradient, (*stack, rows, left), 0, (full_matrices,))
-    vh = _ByNumpy(np.linalg.svd, _vh_gradient, (*stack, right, columns), 2, (full_matrices,))
-    return u(x), s, vh(x)
+    u = _u((*stack, rows, left), x, options=(full_matrices,))
+    return u, s, _vh((*stack, right, columns), x, options=(full_matrices,))
+
+
+def _eliminated(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By Crout's order of sums: both factors, the pivots, and the place that each row went to."""
+    *stack, rows, columns = x.shape
+    a = x.reshape(math.prod(stack), rows, columns)
+    each, order = np.arange(len(a)), np.tile(np.arange(rows), (len(a), 1))
+    pivots = np.zeros((len(a), min(rows, columns)), int)
+    for k in range(min(rows, columns)):
+        a[:, k:, k : k + 1] -= a[:, k:, :k] @ a[:, :k, k : k + 1]
+        pivots[:, k] = pivot = k + abs(a[:, k:, k]).argmax(1)
+        for table in a, order:
+            table[each, k], table[each, pivot] = table[each, pivot], table[each, k]
+        a[:, k : k + 1, k + 1 :] -= a[:, k : k + 1, :k] @ a[:, :k, k + 1 :]
+        a[:, k + 1 :, k] /= np.where(a[:, k, k] == 0, 1, a[:, k, k])[:, None]
+    return a, pivots, order.argsort(1)
+
+
+def _lu_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    *stack, rows, columns = x.dims
+    inner, untouched = smaller(rows, columns), [(0, 0)] * len(stack)
+    # Filled up from the identity, both factors are square.
+    lower = pad(tril(out, -1)[..., :inner], [*untouched, (0, 0), (0, rows - inner)])
+    upper = pad(triu(out)[..., :inner, :], [*untouched, (0, columns - inner), (0, 0)])
+    lower = flipped(lower + eye(rows, dtype=x.dtype))
+    upper = upper + where(positions(columns) >= inner, eye(columns, dtype=x.dtype), 0)
+    middle = tril(lower @ tril(grad, -1), -1) + triu(triu(grad) @ flipped(upper))
+    moved = solve(lower, flipped(solve(upper, flipped(middle))))
+    return take_along_axis(moved, _lu_places(x.dims[:-1], x, dtype=INT32)[..., None], -2)
+
+
+def lu_factor(x: Any) -> tuple[Tensor, Tensor]:
+    """`l` below the diagonal with `u` from it up, and the row that each row was swapped with."""
+    x = _matrices(x, square=False)
+    return _lu(x.dims, x), _lu_pivots((*x.dims[:-2], smaller(*x.dims[-2:])), x, dtype=INT32)
 
 
 _BY_SINGULAR_VALUES: dict[Any, Any] = {2: reductions.max, -2: reductions.min, "nuc": reductions.sum}
@@ -263,7 +280,7 @@ def pinv(x: Any, rcond: Any = None) -> Tensor:
     """The pseudo-inverse, in which singular values up to `rcond` of the greatest count as 0."""
     x = _matrices(x, square=False)
     cutoff = stop_gradient(10 * _rounding(x) if rcond is None else rcond)
-    return _ByNumpy(np.linalg.pinv, _pinv_gradient, flipped(x).dims)(x, cutoff)
+    return _pinv(flipped(x).dims, x, cutoff)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Tensor:
@@ -287,3 +304,21 @@ def matrix_power(x: Any, n: int) -> Tensor:
     for bit in bin(abs(n))[2:]:
         out = out @ out @ x if bit == "1" else out @ out
     return out
+
+
+_solve = _rule("solve", np.linalg.solve, _solve_gradient)
+_det = _rule("det", np.linalg.det, _det_gradient)
+_det_sign = _rule("det_sign", np.linalg.slogdet, part=0)
+_log_det = _rule("log_det", np.linalg.slogdet, _log_det_gradient, 1)
+_cholesky = _rule("cholesky", np.linalg.cholesky, _cholesky_gradient)
+_eigh_values = _rule("eigh_values", np.linalg.eigvalsh, _eigenvalue_gradient)
+_eigh_vectors = _rule("eigh_vectors", np.linalg.eigh, _eigenvector_gradient, 1)
+_q = _rule("qr_q", np.linalg.qr, _q_gradient, 0)
+_r = _rule("qr_r", np.linalg.qr, _r_gradient, 1)
+_singular_values = _rule("svd_s", np.linalg.svdvals, _singular_value_gradient)
+_u = _rule("svd_u", np.linalg.svd, _u_gradient, 0)
+_vh = _rule("svd_vh", np.linalg.svd, _vh_gradient, 2)
+_lu = _rule("lu", _eliminated, _lu_gradient, 0)
+_lu_pivots = _rule("lu_pivots", _eliminated, part=1)
+_lu_places = _rule("lu_places", _eliminated, part=2)
+_pinv = _rule("pinv", np.linalg.pinv, _pinv_gradient)

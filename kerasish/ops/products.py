@@ -4,13 +4,13 @@ import string
 from typing import Any
 
 from kerasish.core import Tensor
-from kerasish.core.arithmetic import as_dims, matmul
+from kerasish.core.arithmetic import as_dims, matmul, reshape
 from kerasish.core.conversion import promote
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.shapes import normalize_axis
-from kerasish.ops.shaping import ravel
+from kerasish.ops.shaping import moveaxis, ravel, stack, unstack
 
-__all__ = ["dot", "inner", "matmul", "outer", "tensordot", "vdot"]
+__all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot"]
 
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
@@ -54,3 +54,26 @@ def outer(x1: Any, x2: Any) -> Tensor:
     """The matrix `x1[i] * x2[j]`, of the flattened tensors."""
     x1, x2 = map(ravel, promote(x1, x2))
     return x1[:, None] * x2
+
+
+def kron(x1: Any, x2: Any) -> Tensor:
+    """The Kronecker product: a block `x1[i] * x2` in the place of each element of `x1`."""
+    x1, x2 = promote(x1, x2)
+    left, right = ((1,) * (max(x1.ndim, x2.ndim) - x.ndim) + x.dims for x in (x1, x2))
+    blocks = reshape(x1, [n for size in left for n in (size, 1)])
+    within = reshape(x2, [n for size in right for n in (1, size)])
+    return reshape(blocks * within, [a * b for a, b in zip(left, right, strict=True)])
+
+
+def cross(
+    x1: Any, x2: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
+    """The cross product. A missing third component is 0; two such vectors give a scalar."""
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    x1, x2 = promote(x1, x2)
+    x1, x2 = moveaxis(x1, axisa, 0), moveaxis(x2, axisb, 0)
+    if not {len(x1), len(x2)} <= {2, 3}:
+        raise ValueError(f"cross received vectors of {len(x1)} and {len(x2)}; expected 2 or 3.")
+    a, b = ([*unstack(x), 0] for x in (x1, x2))
+    parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return parts[2] if len(x1) == len(x2) == 2 else stack(parts, axisc)

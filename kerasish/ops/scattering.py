@@ -3,24 +3,50 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, full, reshape, where
 from kerasish.core.dtypes import INT32
 from kerasish.core.indexing import checked_index
 from kerasish.core.primitives.checks import check
-from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, Elementwise
+from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, Elementwise
 from kerasish.core.primitives.gather import Gather, Scatter
 from kerasish.core.primitives.reductions import ArgSort, neutral
 from kerasish.core.shapes import can_match
 from kerasish.ops import reductions
 from kerasish.ops.creation import positions
+from kerasish.ops.host import by_numpy
 from kerasish.ops.indexing import window
 from kerasish.ops.shaping import unstack
 from kerasish.ops.tensors import refuse_sparse
 
-__all__ = ["scatter", "scatter_update", "segment_max", "segment_min", "segment_sum", "slice_update"]
+__all__ = [
+    "scatter", "scatter_update", "segment_max", "segment_min", "segment_prod", "segment_sum",
+    "slice_update",
+]  # fmt: skip
 
-_REDUCTIONS = {None: None, "add": ADD, "max": MAXIMUM, "min": MINIMUM}
+_REDUCTIONS = {None: None, "add": ADD, "mul": MULTIPLY, "max": MAXIMUM, "min": MINIMUM}
+
+
+def _multiplied_at(ones: np.ndarray, factors: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+    out = ones.copy()
+    np.multiply.at(out, indices, factors)
+    return out
+
+
+def _other_factors(
+    position: int, grad: Tensor, out: Tensor, ones: Tensor, factors: Tensor, *indices: Tensor
+) -> Tensor:
+    # A zero cannot be divided out of its product, so zeros are counted apart.
+    is_zero = factors == 0
+    nonzero, own = where(is_zero, 1, factors), cast(is_zero, INT32)
+    zeros = Gather()(Scatter(add=True)(full(ones.dims, 0, INT32), own, *indices), *indices)
+    products = Gather()(grad * _products(ones.dims, ones, nonzero, *indices), *indices)
+    return where(zeros == own, products / nonzero, 0)
+
+
+_products = by_numpy("scatter_product", _multiplied_at, _other_factors)
 
 
 def _combined(combine: Elementwise | None, x: Tensor, updates: Tensor, *indices: Tensor) -> Tensor:
@@ -29,6 +55,8 @@ def _combined(combine: Elementwise | None, x: Tensor, updates: Tensor, *indices:
     primitive.infer(x.spec, updates.spec, *[index.spec for index in indices])
     if combine is None or combine is ADD:
         return primitive(x, updates, *indices)
+    if combine is MULTIPLY:
+        return x * _products(x.dims, full(x.dims, 1, x.dtype), updates, *indices)
     # The last update to be put wins, so put them in order, with the extreme (or NaN) last.
     rows = indices[0]
     for index, size in zip(indices[1:], x.dims[1:], strict=False):
@@ -46,11 +74,11 @@ def _combined(combine: Elementwise | None, x: Tensor, updates: Tensor, *indices:
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
     """`inputs` with `updates` at the coordinates on the last axis of `indices`.
 
-    They replace what is there, the last one winning, unless `reduction` is "add", "max" or "min".
+    They replace what is there, the last one winning, unless `reduction` combines them with it:
+    "add", "mul", "max" or "min".
     """
     if reduction not in _REDUCTIONS:
-        error = NotImplementedError if reduction == "mul" else ValueError
-        raise error(f"Received reduction={reduction!r}; supported are {list(_REDUCTIONS)}.")
+        raise ValueError(f"Received reduction={reduction!r}; supported are {list(_REDUCTIONS)}.")
     x, indices = convert(inputs), convert(indices)
     if not indices.ndim or not 1 <= indices.dims[-1] <= x.ndim:
         raise ValueError(
@@ -127,6 +155,13 @@ def segment_min(
 ) -> Tensor:
     """Like `segment_sum`, for the minimum. An empty segment has the greatest value of the dtype."""
     return _segments(MINIMUM, data, segment_ids, num_segments)
+
+
+def segment_prod(
+    data: Any, segment_ids: Any, num_segments: Any = None, sorted: bool = False
+) -> Tensor:
+    """Like `segment_sum`, for the product. An empty segment has 1."""
+    return _segments(MULTIPLY, data, segment_ids, num_segments)
 
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = False) -> Tensor:
