@@ -1,5 +1,7 @@
 """Keras 2's spellings take effect."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -133,3 +135,45 @@ def test_backend_function_and_gradients():
     sums = X.sum(1, keepdims=True)
     for found, expected in zip(values, [sums, 2 * sums.repeat(3, 1), 2 * X.T @ sums], strict=True):
         assert_allclose(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore:The model applies ops")
+def test_a_functional_model_takes_symbolic_losses_and_metrics(tmp_path, executor):
+    x, y = keras.Input((3,)), keras.Input(())
+    hidden = layers.Dense(2, name="hidden")(x)
+    model = keras.Model([x, y], layers.Dense(3)(hidden))
+    before = model.weights
+    model.add_loss(K.mean(K.square(model.output - x)))
+    side = layers.Dense(1, kernel_initializer="zeros", name="side")(hidden)
+    model.add_loss(K.mean(K.square(side[:, 0] - y)))
+    model.add_metric(y * 4, name="fourfold", aggregation="mean")
+    assert [w.path for w in model.weights[:4]] == [w.path for w in before]
+    expected = np.mean((model.predict([X, Y], verbose=0) - X) ** 2) + 0.5
+    model.compile("sgd")
+    copies = [model, pickle.loads(pickle.dumps(model)), keras.models.clone_model(model)]
+    copies[2].set_weights(model.get_weights())
+    for name in "model.keras", "model.h5":
+        model.save(tmp_path / name)
+        copies.append(keras.models.load_model(tmp_path / name))
+    for each in copies:
+        each.compile("sgd")
+        logs = each.evaluate([X, Y], verbose=0, return_dict=True)
+        assert logs == pytest.approx({"loss": expected, "fourfold": 2})
+    history = model.fit([X, Y], epochs=3, verbose=0).history
+    assert history["loss"][2] < history["loss"][0] and history["fourfold"] == [2, 2, 2]
+    assert model.get_layer("side").kernel.numpy().any()
+    with pytest.raises(ValueError, match="disconnected"):
+        model.add_loss(keras.Input((1,)))
+
+
+def test_add_metric_in_call(executor):
+    class Watched(keras.Model):
+        def call(self, x):
+            self.add_metric(x, name="input")
+            return x[:, 0]
+
+    model = Watched()
+    model.compile(loss="mae")
+    for scale in 1, 2:
+        logs = model.evaluate(X * scale, Y, batch_size=1, verbose=0, return_dict=True)
+        assert logs["input"] == pytest.approx(X.mean() * scale)

@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from kerasish import tree
+from kerasish.layers.added import SideLayer
 from kerasish.layers.input_layer import InputLayer
 from kerasish.layers.keras_tensor import LayerCall
 from kerasish.layers.layer import Layer
@@ -74,6 +75,7 @@ def clone_model(
     ]
     make = partial(Functional, structured, copied.run(inputs))
     new = Model._with_own_trainable(make, {"name": model.name, "trainable": model.trainable})
+    new._keep_sides([clone(layer) for layer in graph.layers if isinstance(layer, SideLayer)])
     if call_function is None:
         starts: dict[Layer, Any] = dict(
             zip(graph.input_layers, new._layer_graph.input_layers, strict=True)

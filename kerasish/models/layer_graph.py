@@ -41,14 +41,16 @@ class Step(NamedTuple):
 class LayerGraph:
     """A flat program of layer calls and primitives. Values are numbered: inputs, then steps.
 
-    It holds no node, so that copying a deep model needs no deep recursion.
+    It holds no node, so that copying a deep model needs no deep recursion. `sides` are
+    layers that run although no output depends on them.
     """
 
-    def __init__(self, inputs: Any, outputs: Any) -> None:
+    def __init__(self, inputs: Any, outputs: Any, sides: Sequence[Any] = ()) -> None:
         starts, ends = _nodes("inputs", inputs), _nodes("outputs", outputs)
         if len(set(starts)) < len(starts):
             raise ValueError("The same tensor is among the model's `inputs` twice. List it once.")
-        nodes = ancestors(ends, stop=starts)
+        needed = ends + [node_of(layer.output) for layer in sides]
+        nodes = ancestors(needed, stop=starts)
         _check_connected(nodes)
         number = {node: position for position, node in enumerate([*starts, *nodes])}
         self.input_layers = [_input_layer(node) for node in starts]
@@ -68,6 +70,8 @@ class LayerGraph:
         )
         given = dict(zip(starts, self.input_layers, strict=True))
         self.layers = _layers_by_depth(given, ends)
+        if sides:
+            self.layers = list(dict.fromkeys(self.layers + _layers_by_depth(given, needed)))
         check_unique_names(self.layers)
         self.output_names = [_name(given.get(node) or layer_behind(node), node) for node in ends]
 

@@ -2,6 +2,7 @@
 
 import threading
 from enum import StrEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from kerasish import core
 from kerasish.core import Tensor, arithmetic, as_dtype, convert
 from kerasish.core.context import context, recording_into
+from kerasish.core.primitives.elementwise import IDENTITY
 from kerasish.core.tensor import Operand
 from kerasish.core.tensor_shape import TensorShape
 from kerasish.core.tensor_spec import TensorSpec
@@ -20,6 +22,7 @@ __all__ = [
     "init_scope", "is_tensor", "name_scope",
 ]  # fmt: skip
 
+_ASSIGNMENTS = "assign", "assign_add", "assign_sub"
 UnconnectedGradients = StrEnum("UnconnectedGradients", "NONE ZERO")
 VariableAggregation = StrEnum("VariableAggregation", "NONE SUM MEAN ONLY_FIRST_REPLICA")
 VariableSynchronization = StrEnum("VariableSynchronization", "AUTO NONE ON_WRITE ON_READ")
@@ -116,7 +119,8 @@ class _AnyVariable(type):
 class Variable(core.Variable, metaclass=_AnyVariable):
     """A variable with TensorFlow's constructor. A layer's weights count as instances too.
 
-    `caching_device`, `synchronization` and `aggregation` have no effect on one device.
+    `caching_device`, `synchronization` and `aggregation` have no effect on one device, nor
+    has an assignment's `use_locking`.
     """
 
     def __init__(
@@ -152,6 +156,35 @@ class Variable(core.Variable, metaclass=_AnyVariable):
         self.name, self.constraint = f"{self.path}:0", constraint
         if context.trace:
             context.trace.declare(self, value)
+
+    def assign(
+        self, value: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+    ) -> Any:
+        """Replaces the value. The result is the new one, and can be assigned again in its turn."""
+        new = super().assign(value)
+        if context.trace and context.trace.is_graph_mode and "op" in vars(new):
+            if not read_value:
+                return vars(new)["op"]
+            changes = {method: partial(self._after, new, method) for method in _ASSIGNMENTS}
+        elif not read_value:
+            return None
+        else:
+            new = IDENTITY(new)
+            changes = {method: getattr(self, method) for method in _ASSIGNMENTS}
+        vars(new).update(changes, read_value=self.read, value=self.read)
+        return new
+
+    def _after(self, first: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        with first.graph.control_dependencies([first]):
+            return getattr(self, method)(*args, **kwargs)
+
+    def assign_add(self, value: Any = None, *args: Any, delta: Any = None, **kwargs: Any) -> Any:
+        """`assign` of the sum. The amount is `delta` in TensorFlow, and `value` in Keras."""
+        return self.assign(self + (value if delta is None else delta), *args, **kwargs)
+
+    def assign_sub(self, value: Any = None, *args: Any, delta: Any = None, **kwargs: Any) -> Any:
+        """`assign` of the difference."""
+        return self.assign(self - (value if delta is None else delta), *args, **kwargs)
 
     # A property in Keras, and a method in TensorFlow.
     value: Any = core.Variable.read

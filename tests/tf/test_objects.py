@@ -185,3 +185,11 @@ def test_missing_names():
     for name, message in ("lite", "ONNX"), ("Session", "--tf1"), ("constants", "`tf.constant`"):
         with pytest.raises(AttributeError, match=message):
             getattr(tf, name)
+
+
+def test_assignments_can_be_chained(executor):
+    v = tf.Variable(1.0)
+    assert v.assign(2.0).assign_add(delta=3.0).assign_sub(1.0).read_value().numpy() == 4
+    assert v.assign(0.0, read_value=False) is None
+    step = tf.function(lambda: v.assign_add(1.0).assign_add(1.0) * 10)
+    assert [float(step()), float(step()), float(v)] == [20, 40, 4]

@@ -261,3 +261,61 @@ def test_the_example(tmp_path):
     assert "loss/sub loss/mse" in done.stdout and "regression-600" in done.stdout
     (log,) = (tmp_path / "logs").iterdir()
     assert log.read_bytes().count(b"MSE") > 30
+
+
+@pytest.mark.parametrize("name", ["shape", "size", "ndim", "zeros_like", "ones_like"])
+def test_an_unknown_rank_is_never_measured(name):
+    with pytest.raises(ValueError, match="unknown rank"):
+        getattr(keras.ops, name)(tf.placeholder(tf.float32))
+
+
+def test_print_tuple_and_chained_assignments(session, capsys):
+    v, x = tf.Variable(1), tf.placeholder(tf.int32)
+    session.run(v.initializer)
+    assert v.assign(5).assign_add(2).eval() == 7
+    first, absent = tf.tuple([tf.Print(x, [x, x[0]], "x: "), None], None, [v.assign_add(1)])
+    assert first.eval({x: [1, 2, 3, 4]}).tolist() == [1, 2, 3, 4]
+    assert (absent, v.eval(), capsys.readouterr().err) == (None, 8, "x: [1 2 3]...[1]\n")
+
+
+def test_metrics_accumulate_until_they_are_initialized_again(session, executor):
+    labels, guesses = tf.placeholder(tf.int64, [None]), tf.placeholder(tf.int32, [None, 1])
+    names = "accuracy", "precision", "recall", "mean_absolute_error"
+    values, updates = zip(*[getattr(tf.metrics, n)(labels, guesses) for n in names], strict=True)
+    for _ in range(2):
+        session.run(tf.local_variables_initializer())
+        session.run(updates, {labels: [1, 0, 1], guesses: [[1], [0], [0]]})
+        assert_allclose(session.run(updates, {labels: [1], guesses: [[1]]}), [0.75, 1, 2 / 3, 0.25])
+        assert_allclose(session.run(values), [0.75, 1, 2 / 3, 0.25])
+
+
+def test_dynamic_rnn_stops_at_each_length(session, executor):
+    x, lengths = tf.placeholder(tf.float32, [None, None, 1]), tf.placeholder(tf.int32, [None])
+    cell = tf.nn.rnn_cell.BasicRNNCell(1, activation=tf.nn.relu)
+    outputs, state = tf.nn.dynamic_rnn(cell, x, lengths, dtype=tf.float32)
+    assert tf.trainable_variables()[0].name == "rnn/basic_rnn_cell/kernel:0"
+    session.run(tf.global_variables_initializer())
+    session.run([tf.assign(v, np.ones(v.shape)) for v in tf.trainable_variables()])
+    found = session.run([outputs[..., 0], state], {x: TABLE[..., None] + 2, lengths: [3, 2]})
+    assert [each.tolist() for each in found] == [[[1, 3, 6], [4, 9, 0]], [[6], [9]]]
+
+
+@pytest.mark.parametrize("is_static", [False, True])
+def test_stacked_cells_train(session, is_static):
+    cells, keep = tf.nn.rnn_cell, tf.placeholder(tf.float32)
+    stack = cells.MultiRNNCell(
+        [cells.DropoutWrapper(cells.LSTMCell(2), output_keep_prob=keep), cells.GRUCell(2)]
+    )
+    x = tf.placeholder(tf.float32, [None, 3, 1])
+    if is_static:
+        last = tf.nn.static_rnn(stack, tf.unstack(x, axis=1), dtype=tf.float32)[0][-1]
+    else:
+        start = stack.zero_state(tf.shape(x)[0], tf.float32)
+        last = tf.nn.dynamic_rnn(stack, x, initial_state=start)[0][:, -1]
+    loss = tf.reduce_mean(tf.square(last - 0.5))
+    train = tf.train.AdamOptimizer(0.05).minimize(loss)
+    session.run(tf.global_variables_initializer())
+    before, feeds = session.run(tf.trainable_variables()), {x: TABLE[..., None], keep: 0.9}
+    losses = [session.run([loss, train], feeds)[0] for _ in range(40)]
+    assert len(before) == 6 and losses[-1] < losses[0] / 5
+    assert all((a != v.eval()).any() for a, v in zip(before, tf.trainable_variables(), strict=True))

@@ -39,7 +39,7 @@ GPUOptions = ConfigProto
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "layers", "logging", "summary", "train"):
+    if name in ("data", "layers", "logging", "metrics", "summary", "train"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "Summary":
         return type(importlib.import_module("kerasish.callbacks.events").summary())

@@ -1,16 +1,40 @@
 """`tf.layers`: Keras's layers as functions, whose weights come from `get_variable`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import kerasish
-from kerasish import initializers, ops
+from kerasish import initializers, keras2, ops
 from kerasish.core import convert
 from kerasish.core.context import recording_into
 from kerasish.core.tensor import Operand
 from kerasish.tf.compat.v1 import variables
 from kerasish.tf.compat.v1.graphs import recording_graph
 from kerasish.tf.compat.v1.recording import recorded
+
+
+def with_scoped_weights(layer: Any) -> Any:
+    """`layer`, which now takes its weights from `get_variable`."""
+    graph = recording_graph(type(layer).__name__)
+
+    @keras2.name_first
+    def add_weight(
+        layer: Any, shape: Any, initializer: Any, dtype: Any = None, **options: Any
+    ) -> Any:
+        with recording_into(graph.recorder):
+            return variables.get_variable(
+                options["name"],
+                shape,
+                dtype or layer.dtype,
+                initializers.get(initializer),
+                options.get("regularizer"),
+                options.get("trainable", True) and layer.trainable,
+                constraint=options.get("constraint"),
+            )
+
+    layer.add_weight = partial(add_weight, layer)
+    return layer
 
 
 def _as_function(kind: str, scope: str) -> Callable[..., Any]:
@@ -22,19 +46,7 @@ def _as_function(kind: str, scope: str) -> Callable[..., Any]:
         reuse: Any = None,
         **kwargs: Any,
     ) -> Any:
-        graph, x = recording_graph(f"layers.{scope}"), convert(inputs)
-
-        def add_weight(shape: Any, initializer: Any, name: str, **options: Any) -> Any:
-            with recording_into(graph.recorder):
-                return variables.get_variable(
-                    name,
-                    shape,
-                    layer.dtype,
-                    initializers.get(initializer),
-                    options.get("regularizer"),
-                    options.get("trainable", True) and layer.trainable,
-                    constraint=options.get("constraint"),
-                )
+        x = convert(inputs)
 
         def call(x: Any, training: Any) -> Any:
             if not isinstance(training, Operand):
@@ -44,9 +56,8 @@ def _as_function(kind: str, scope: str) -> Callable[..., Any]:
         if kind == "Dropout" and not args:
             kwargs.setdefault("rate", 0.5)
         layer = getattr(kerasish.layers, kind)(*args, dtype=x.dtype, **kwargs)
-        layer.add_weight = add_weight
         with variables.variable_scope(name, scope, reuse=reuse):
-            layer.build(x.shape)
+            with_scoped_weights(layer).build(x.shape)
             return recorded(call, kind)(x, training)
 
     apply.__doc__ = f"Applies a new `{kind}`, which takes the arguments after `inputs`."

@@ -78,7 +78,8 @@ def _assigning(kind: str, method: str) -> Callable[..., Tensor]:
 
         def change(*given: Any) -> Tensor:
             update = tf.IndexedSlices(given[1], given[0]) if len(given) == 2 else given[0]
-            return convert(getattr(Variable, method)(ref, update))
+            getattr(Variable, method)(ref, update)
+            return ref.read()  # Not `update`, which may be a constant that needs no run.
 
         return recorded(change, kind)(*values, name=name)
 

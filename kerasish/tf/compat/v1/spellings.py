@@ -1,5 +1,6 @@
 """TensorFlow 2's ops under TensorFlow 1's names and arguments, each noted in the graph."""
 
+import importlib
 import inspect
 from collections.abc import Callable
 from functools import cache, wraps
@@ -12,11 +13,12 @@ import kerasish
 from kerasish import initializers, ops, tf
 from kerasish.core import Tensor, convert
 from kerasish.core.conversion import promote
+from kerasish.core.shapes import is_static
 from kerasish.tf import missing
 from kerasish.tf.compat.v1 import operations
 from kerasish.tf.compat.v1.graphs import GraphKeys, get_default_graph
 from kerasish.tf.compat.v1.recording import recorded
-from kerasish.tf.spelling import spell
+from kerasish.tf.spelling import only, spell
 
 # The modules that consist of ops.
 _FAMILIES = {"bitwise", "debugging", "image", "linalg", "math", "nn", "random", "strings"}
@@ -86,7 +88,19 @@ def _loss(per_row: Callable[..., Tensor], first: str) -> Any:
     return spell(collected, first, weights=1.0)
 
 
+def _print(x: Any, data: Any, message: Any, first_n: Any, summarize: Any) -> Tensor:
+    """`x`, and a line on standard error with the first `summarize` values of each of `data`."""
+    only("first_n", first_n, None, -1)
+    count, parts = 3 if summarize is None else summarize, []
+    for values in map(ops.ravel, data):
+        is_cut = 0 <= count < values.dims[0] if is_static(values.dims) else False
+        parts += [values[:count], "..."] if is_cut else [values]
+    tf.print(message or "", *parts, sep="", summarize=-1)
+    return tf.identity(x)
+
+
 _CHANGED: dict[str, Any] = {
+    "Print": spell(_print, "input_ data", message=None, first_n=None, summarize=None),
     "div": spell(_divided, "x y"),
     "where": spell(_where, "condition", x=None, y=None),
     **{
@@ -130,6 +144,14 @@ def _py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: Any = 
     return recorded(lambda xs: tf.numpy_function(func, xs, Tout), "PyFunc")(inp, name=name)
 
 
+def _tuple(tensors: Any, name: str | None = None, control_inputs: Any = None) -> list[Any]:
+    """The tensors, of which each is ready only once all are, and `control_inputs` have run."""
+    needed = [x for x in [*tensors, *(control_inputs or ())] if x is not None]
+    graph = get_default_graph()
+    with graph.name_scope(name or "tuple"), graph.control_dependencies(needed):
+        return [None if x is None else find("identity")(x) for x in tensors]
+
+
 def _initializer(make: Any, **defaults: Any) -> Any:
     # The variable's own dtype decides.
     return spell(lambda *args: make(*args[:-1]), "", **defaults, dtype=None)
@@ -141,6 +163,7 @@ _OTHERS: dict[str, Any] = {
     "glorot_normal_initializer": _initializer(initializers.GlorotNormal, seed=None),
     "glorot_uniform_initializer": _initializer(initializers.GlorotUniform, seed=None),
     "keras": kerasish,
+    "tuple": _tuple,
     "py_func": _py_func,
     "VERSION": tf.__version__,
     "ones_initializer": initializers.Ones,
@@ -196,6 +219,9 @@ def find(path: str) -> Any:
     family, _, name = path.rpartition(".")
     if path in _OTHERS:
         return _OTHERS[path]
+    if path in ("nn.rnn_cell", "nn.dynamic_rnn", "nn.static_rnn"):
+        cells = importlib.import_module(f"{__package__}.rnn_cell")
+        return getattr(cells, name, cells)
     if path in _FAMILIES or path == "losses":
         return _Family(f"{__package__}.{path}")
     if name.startswith("_") or family == "losses":
