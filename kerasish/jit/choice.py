@@ -2,7 +2,7 @@
 
 import importlib.util
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from kerasish.core import devices
@@ -11,6 +11,7 @@ from kerasish.core.errors import notify
 from kerasish.core.graph import Graph
 from kerasish.executors.base import Executable
 from kerasish.executors.reference import ReferenceExecutable
+from kerasish.executors.text import compile_around_text
 from kerasish.executors.xla import hardware
 
 
@@ -50,6 +51,8 @@ def compile_graph(graph: Graph, place: Place | None = None) -> Executable:
     """`graph` for `place`, or the current one. A retrace that finds the same graph costs little."""
     place = place or devices.current()
     is_plain = place.executor == "reference" or (place.executor == "native" and not _has_llvm())
-    if is_plain or graph.holds_text:
+    if graph.holds_text:
+        return compile_around_text(graph, partial(compile_graph, place=place))
+    if is_plain:
         return ReferenceExecutable(graph)
     return _compiled(_Fingerprinted(graph.fingerprint(), graph), place)

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
+    from kerasish.layers import experimental
     from kerasish.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
+    from kerasish.layers.added import AddLoss, AddMetric
     from kerasish.layers.attention import AdditiveAttention, Attention
     from kerasish.layers.batch_normalization import BatchNormalization
     from kerasish.layers.convolution import (
@@ -130,6 +132,11 @@ if TYPE_CHECKING:
     )
     from kerasish.layers.scaling import Normalization, Rescaling
     from kerasish.layers.spectral_normalization import SpectralNormalization
+    from kerasish.layers.tabular.discretization import Discretization
+    from kerasish.layers.tabular.encoding import CategoryEncoding
+    from kerasish.layers.tabular.hashing import HashedCrossing, Hashing
+    from kerasish.layers.tabular.lookup import IntegerLookup, StringLookup
+    from kerasish.layers.tabular.text_vectorization import TextVectorization
     from kerasish.serialization import deserialize, serialize
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -19,6 +19,13 @@ def is_numbers(value: Any) -> bool:
     return isinstance(value, (Number, np.bool_))
 
 
+def is_texts(value: Any) -> bool:
+    """Whether `value` is a string, or one array of them that is written as Python lists."""
+    while isinstance(value, (list, tuple)) and value:
+        value = value[0]
+    return isinstance(value, (str, bytes))
+
+
 def as_tensor(value: Any, float_dtype: DType | None) -> Any:
     """An array as a tensor, cast to `float_dtype` if it holds floats. Other values stay."""
     if type(value) is not Tensor:

@@ -10,9 +10,9 @@ from kerasish.core import Shape, Tensor, convert
 from kerasish.core.dtypes import FLOAT32, promote
 from kerasish.core.settings import settings
 from kerasish.core.shapes import normalize_axes
+from kerasish.layers.adapting import batches_of
 from kerasish.layers.arguments import known_sizes
 from kerasish.layers.input_spec import InputSpec
-from kerasish.layers.inputs import is_numbers
 from kerasish.layers.layer import Layer
 
 # How many elements `adapt` holds in float64 at a time.
@@ -138,15 +138,8 @@ class Normalization(Layer):
 
 def _chunks(data: Any) -> Iterator[np.ndarray]:
     """`data` as float64 arrays of a few rows each."""
-    if hasattr(data, "shape") or is_numbers(data):
-        batches: Any = [data.concrete() if type(data) is Tensor else data]
-    elif hasattr(data, "__getitem__") and hasattr(data, "__len__"):
-        batches = (data[index] for index in range(len(data)))
-    else:
-        batches = data
     start = 0
-    for batch in batches:
-        batch = batch[0] if isinstance(batch, tuple) and not is_numbers(batch) else batch
+    for batch in batches_of(data):
         rows = getattr(batch, "iloc", batch)
         step = max(1, _CHUNK // max(1, np.size(rows[:1])))
         for first in range(0, len(batch), step):

@@ -1,19 +1,22 @@
 """Matches what a model is called with to its `Input`s."""
 
+import math
+from collections import Counter
 from typing import Any
 
 from kerasish import tree
 from kerasish.core import Tensor, arithmetic, convert
-from kerasish.core.errors import suggest
+from kerasish.core.errors import notify, suggest
+from kerasish.core.primitives.checks import check
 from kerasish.layers.input_layer import InputLayer
 from kerasish.layers.input_spec import BATCH_HINT, fits
-from kerasish.layers.inputs import cast_input, is_numbers
+from kerasish.layers.inputs import cast_input, is_numbers, is_texts
 
 
 def match_inputs(model_name: str, structure: Any, given: Any) -> list[Any]:
     """One of `given` for each InputLayer in `structure`: by key, by name or by position."""
     layers = tree.flatten(structure)
-    if len(layers) == 1 and (type(given) is Tensor or is_numbers(given)):
+    if len(layers) == 1 and (type(given) is Tensor or is_numbers(given) or is_texts(given)):
         return [given]
     if isinstance(given, dict):
         expected = structure if isinstance(structure, dict) else {x.name: x for x in layers}
@@ -55,6 +58,9 @@ def conform(model_name: str, layer: InputLayer, value: Any, checked_axes: slice)
         if layer.optional:
             return None
         raise ValueError(f"Input {layer.name!r} of model {model_name!r} is None, but not optional.")
+    if layer._dtype.kind in "iu" and type(value) is Tensor and value.dtype.kind == "f":
+        problem = "An input holds {value}, but its `Input` is for integers"
+        check(value, abs(value) < math.inf, problem, "Fill in or drop such values.")
     x = cast_input(value, layer._dtype) if type(value) is Tensor else convert(value, layer._dtype)
     expected, received, mask = layer.batch_shape, x.shape, x._keras_mask
     if x.ndim == len(expected) + 1 and received[-1] == 1:
@@ -67,5 +73,11 @@ def conform(model_name: str, layer: InputLayer, value: Any, checked_axes: slice)
         raise ValueError(
             f"Input {layer.name!r} of model {model_name!r} expects shape {expected}, but received "
             f"shape {received}.{BATCH_HINT * fits(received, expected[1:])}"
+        )
+    sizes, wanted = x.shape[1:], expected[1:]
+    if sizes != wanted and Counter(sizes) == Counter(wanted) and None not in wanted:
+        notify(
+            f"Model {model_name!r} expects shape {expected}, but received rows of shape {sizes}, "
+            "with the axes in another order. Put them in the model's order with `np.transpose`."
         )
     return x

@@ -118,7 +118,7 @@ class Sequential(Model):
         elif shapes is None:
             raise ValueError(f"Model {self.name!r} has no `Input`, so `build` needs a shape.")
         else:
-            dtype = self._layers[0].dtype if self._layers else None
+            dtype = self._layers[0].input_dtype if self._layers else None
             self._build_layers(map_shapes(lambda shape: KerasTensor(shape, dtype), shapes), shapes)
 
     def _build_for_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -134,8 +134,9 @@ class Sequential(Model):
         if self._input_layer is not None:
             return self._extend()
         if type(example) is Tensor and example.ndim and example._keras_mask is None:
-            # Floats, whatever the example holds: a model cut from this one casts to its `Input`.
-            start = InputLayer(batch_shape=shape, dtype=self._layers[0].dtype)
+            # Floats, whatever numbers it holds: a model cut from this one casts to its `Input`.
+            dtype = "string" if example.dtype == "string" else self._layers[0].input_dtype
+            start = InputLayer(batch_shape=shape, dtype=dtype)
             self._start(start, is_declared=False)
             try:
                 return self._extend()

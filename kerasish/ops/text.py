@@ -22,9 +22,11 @@ class EachElement(Primitive):
     function: Callable[..., Any]
     dtype: DType = STRING
     options: tuple[Any, ...] = ()
+    # The shape of one element's result. Executors know such a primitive by this attribute.
+    row: Dims = ()
 
     def infer(self, *operands: Spec) -> Spec:
-        return Spec(broadcast_dims(*[x.dims for x in operands]), self.dtype)
+        return Spec(broadcast_dims(*[x.dims for x in operands]) + self.row, self.dtype)
 
     def compute(self, *operands: np.ndarray) -> np.ndarray:
         spread = np.broadcast_arrays(*operands) if len(operands) > 1 else operands
@@ -37,28 +39,17 @@ class EachElement(Primitive):
 
 
 @dataclass(frozen=True)
-class AllElements(Primitive):
+class AllElements(EachElement):
     """Like `EachElement`, with one call of `function(*arrays, *options)` on flat arrays.
 
     It returns a row of shape `row` for each element, which depends on no other element. A symbol
     in `row` stands for a size that the data decides.
     """
 
-    function: Callable[..., np.ndarray]
-    dtype: DType
-    options: tuple[Any, ...] = ()
-    row: Dims = ()
-
-    def infer(self, *operands: Spec) -> Spec:
-        return Spec(broadcast_dims(*[x.dims for x in operands]) + self.row, self.dtype)
-
     def compute(self, *operands: np.ndarray) -> np.ndarray:
         spread = np.broadcast_arrays(*operands) if len(operands) > 1 else operands
         rows = self.function(*[x.ravel() for x in spread], *self.options)
         return np.asarray(rows, self.dtype.numpy).reshape(spread[0].shape + rows.shape[1:])
-
-    def gradient(self, *_: Any) -> None:
-        return None
 
     def __call__(self, *operands: Tensor) -> Tensor:
         if any(x.array is None for x in operands):

@@ -21,7 +21,7 @@ def describe(model: Model, with_compile: bool) -> dict[str, Any]:
     """The config of a whole model."""
     config = serialization.serialize(model)
     try:
-        if with_compile and (settings := model.get_compile_config()):
+        if with_compile and isinstance(model, Model) and (settings := model.get_compile_config()):
             config["compile_config"] = settings
     except (TypeError, NotImplementedError) as error:
         notify(f"The model is saved without its loss, metrics and optimizer. {error}")
@@ -156,7 +156,7 @@ def make_model(config: dict[str, Any], compiles: bool) -> Model:
         model = deserialize(config)
     except UnknownName as error:
         raise UnknownName("\n".join(_unknown_names(config)) or str(error)) from None
-    if not isinstance(model, Model):
+    if not hasattr(model, "save"):
         raise ValueError(f"It holds a {type(model).__name__}, but expected a model.")
     if compiles and settings:
         _compile(model, settings)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from kerasish.layers import postponed
+from kerasish.layers import Layer, postponed
 from kerasish.models import Model
 from kerasish.models.storable import FilePath
 from kerasish.saving import archive, configs, hdf5, legacy_config, legacy_weights, state
@@ -28,7 +28,7 @@ class MissingFile(FileNotFoundError, ValueError):
 
 def _target(model: Model, filepath: FilePath, overwrite: bool) -> str:
     path = os.fsdecode(filepath)
-    if not isinstance(model, Model):
+    if not (isinstance(model, Layer) and hasattr(model, "save")):  # A FeatureSpace is no Model.
         raise TypeError(f"Only a model can be saved, but received {model!r:.100}.")
     if not overwrite and os.path.exists(path):
         raise FileExistsError(errno.EEXIST, "The file exists, and `overwrite` is false", path)

@@ -65,7 +65,9 @@ def capture(model: Model) -> tuple[dict[str, Any], dict[str, Any]]:
         group["vars"] = {
             str(name): x if isinstance(x, Variable) else np.asarray(x) for name, x in store.items()
         }
-    return groups, notes | {"progress": model._progress.state()}
+    if isinstance(model, Model):
+        notes["progress"] = model._progress.state()
+    return groups, notes
 
 
 class Store(Mapping[str, Any]):

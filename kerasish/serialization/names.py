@@ -12,7 +12,7 @@ from typing import Any
 # The only modules in which a config's names are looked up. A config never causes any other import.
 _FAMILIES = (
     *("activations", "constraints", "initializers", "layers", "losses", "metrics", "models"),
-    *("optimizers", "optimizers.schedules", "regularizers", "ops"),
+    *("optimizers", "optimizers.schedules", "regularizers", "ops", "utils"),
 )
 _UNUSUAL_MODULES = {
     "Sequential": "keras",

@@ -1,13 +1,15 @@
 """Turns data as users hold it into NumPy arrays with equal numbers of rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kerasish import tree
+from kerasish.layers.input_spec import BATCH_HINT, fits
 from kerasish.training.cells import SparseRows, as_array, is_plain
 from kerasish.training.outputs import symbolic
-from kerasish.training.packing import pack_x_y_sample_weight
+from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
 
 
 def as_tables(model: Any, x: Any, y: Any, sample_weight: Any) -> tuple[Any, list[np.ndarray]]:
@@ -25,10 +27,26 @@ def as_batch(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> An
     return data
 
 
+def refuse_one_sample(model: Any, data: Any) -> None:
+    """Raises if the inputs lack their batch axis, which a batch of their rows no longer shows."""
+    expected = [x.shape for x in symbolic(model, "inputs")]
+    for array in tree.flatten(unpack_x_y_sample_weight(data)[0]) if expected else ():
+        # A last axis of size 1 may be left out.
+        ranks = {len(shape) - less for shape in expected for less in (0, shape[-1] == 1)}
+        if array is None or array.ndim in ranks or (array.shape[-1] == 1 and array.ndim - 1 in ranks):
+            continue
+        for shape in expected:
+            if fits(array.shape, shape[1:]):
+                raise ValueError(
+                    f"Model {model.name!r} expects shape {shape}, but received shape "
+                    f"{array.shape}.{BATCH_HINT}"
+                )
+
+
 def _packed(
     model: Any, x: Any, y: Any, sample_weight: Any, found: list[np.ndarray], is_batch: bool
 ) -> Any:
-    x = _as_arrays(x, "x", found, model, "inputs")
+    x = _as_arrays(x, "x", found, model, "inputs", reader=model)
     if not found:
         raise ValueError(f"Received x={x!r}, but expected arrays, a generator or a PyDataset.")
     if y is not None:
@@ -50,18 +68,36 @@ def _counts_several_things(x: Any) -> bool:
     return len(lengths) > 1 and 1 not in lengths
 
 
-def _as_arrays(value: Any, name: str, found: list[np.ndarray], model: Any, side: str) -> Any:
-    """`value` with an array for each of its tables, which also join `found` in `tree`'s order."""
+def _takes_text(model: Any) -> bool:
+    """Whether strings are what the model is for, rather than a mistake."""
+    if any(x.dtype == "string" for x in symbolic(model, "inputs")):
+        return True
+    return any(getattr(layer, "takes_text", False) for layer in model._flatten_layers())
+
+
+def _as_arrays(
+    value: Any, name: str, found: list[np.ndarray], model: Any, side: str, reader: Any = None
+) -> Any:
+    """`value` with an array for each of its tables, which also join `found` in `tree`'s order.
+
+    They may hold strings if the model that is their `reader` takes those.
+    """
     if type(value) is not np.ndarray or not is_plain(value):
         if value is None:
             return None
         if tree.is_nested(value) and not _is_table(value, model, side):
             keys = sorted(value) if isinstance(value, dict) else range(len(value))
-            parts = [_as_arrays(value[key], f"{name}[{key!r}]", found, None, side) for key in keys]
+            parts = [
+                _as_arrays(value[key], f"{name}[{key!r}]", found, None, side, reader)
+                for key in keys
+            ]
             if isinstance(value, dict):
                 return dict(zip(keys, parts, strict=True))
             return parts if isinstance(value, list) else getattr(value, "_make", tuple)(parts)
-        value = SparseRows(value, name) if hasattr(value, "tocsr") else as_array(value, name)
+        if hasattr(value, "tocsr"):
+            value = SparseRows(value, name)
+        else:
+            value = as_array(value, name, reader and partial(_takes_text, reader))
     found.append(value)
     return value
 

@@ -1,11 +1,14 @@
 """Turns one table, of any library, layout or number type, into an array of real numbers."""
 
+from collections.abc import Callable
 from numbers import Number, Real
 from typing import Any
 
 import numpy as np
 
+from kerasish.core import convert
 from kerasish.core.tensor import Operand
+from kerasish.layers.inputs import is_texts
 
 
 class SparseRows:
@@ -29,11 +32,13 @@ def is_plain(array: np.ndarray) -> bool:
     return is_number and array.ndim > 0 and flags.c_contiguous and flags.aligned
 
 
-def as_array(value: Any, name: str) -> np.ndarray:
+def as_array(value: Any, name: str, allows_text: Callable[[], bool] | None = None) -> np.ndarray:
     """`value` as a plain array, which is a copy only if need be. Errors call it `name`."""
     if hasattr(value, "on_epoch_end"):  # NumPy would read all of a PyDataset, as a sequence.
         raise TypeError(f"Received a PyDataset as {name}, but expected arrays, as in one batch.")
-    if columns := _mixed_columns(value):
+    if allows_text and (texts := _as_texts(value)) is not None and allows_text():
+        array = texts if set(map(type, texts.flat)) == {bytes} else _encoded(texts, name)
+    elif columns := _mixed_columns(value):
         array = np.stack([_column(cells, name, label) for label, cells in columns], axis=1)
     else:
         array = _numbers(value, name, getattr(value, "columns", None))
@@ -41,6 +46,29 @@ def as_array(value: Any, name: str) -> np.ndarray:
         array = array[:, None]  # A column, as in Keras.
     dtype = array.dtype.newbyteorder("=") if array.dtype.itemsize <= 8 else np.float64
     return np.require(array, dtype, ["C", "A", "E"])
+
+
+def _as_texts(value: Any) -> np.ndarray | None:
+    """`value` as an array of objects, if it holds strings."""
+    if isinstance(value, (list, tuple)):
+        return np.asarray(value, object) if is_texts(value) else None
+    if type(value).__name__ == "DataFrame" and _mixed_columns(value):
+        return None
+    array = value.concrete() if isinstance(value, Operand) else np.asarray(value)
+    if array.ndim and array.dtype.kind in "OSUT" and any(map(is_texts, array.flat[:100])):
+        return array.astype(object, copy=False)
+    return None
+
+
+def _encoded(texts: np.ndarray, name: str) -> np.ndarray:
+    try:
+        return convert(texts).concrete()
+    except TypeError:
+        row, *_ = next(i for i, x in np.ndenumerate(texts) if not isinstance(x, (str, bytes)))
+        raise TypeError(
+            f"{name} holds {texts[row]!r:.100} (row {row}), but expected strings. Fill in or drop "
+            "missing values."
+        ) from None
 
 
 def _mixed_columns(value: Any) -> list[tuple[Any, Any]]:

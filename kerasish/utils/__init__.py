@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
     from kerasish.training.py_dataset import PyDataset, Sequence
     from kerasish.utils.downloads import get_file
+    from kerasish.utils.feature_space import FeatureSpace
     from kerasish.utils.images import array_to_img, img_to_array, load_img, save_img
     from kerasish.utils.loaders import (
         audio_dataset_from_directory,

@@ -1,0 +1,1 @@
+"""Layers that turn text, categories and measurements into numbers."""

@@ -1,0 +1,325 @@
+"""`FeatureSpace`: the columns of a table, each prepared in its own way, as one vector."""
+
+import builtins
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from kerasish import layers, naming, ops
+from kerasish.core import Tensor, convert
+from kerasish.core.errors import suggest
+from kerasish.layers.adapting import batches_of
+from kerasish.layers.layer import Layer
+from kerasish.layers.tabular.encoding import encode
+from kerasish.serialization import deserialize, serialize
+
+
+def _check_mode(mode: str, *known: str) -> None:
+    if mode not in known:
+        raise ValueError(f"Received output_mode={mode!r}, but expected one of {known}.")
+
+
+@dataclass
+class Feature:
+    """A column's dtype and layer. The layer's outputs are "float" or "int", or made "one_hot"."""
+
+    dtype: str
+    preprocessor: Any
+    output_mode: str
+
+    def __post_init__(self) -> None:
+        _check_mode(self.output_mode, "int", "one_hot", "float")
+
+
+@dataclass
+class Cross:
+    """Features whose combinations are hashed into `crossing_dim` bins."""
+
+    feature_names: Sequence[str]
+    crossing_dim: int
+    output_mode: str = "one_hot"
+
+    def __post_init__(self) -> None:
+        _check_mode(self.output_mode, "int", "one_hot")
+        self.feature_names = tuple(self.feature_names)
+
+    @property
+    def name(self) -> str:
+        return "_X_".join(self.feature_names)
+
+
+def _entry(part: Feature | Cross) -> dict[str, Any]:
+    kind, module = type(part).__name__, "keras.src.layers.preprocessing.feature_space"
+    config = serialize(vars(part))
+    return {"module": module, "class_name": kind, "config": config, "registered_name": kind}
+
+
+def _named(name: str | None, kind: str) -> str:
+    return f"{name or naming.unique_name(kind)}_preprocessor"
+
+
+def _was_given_state(layer: Any) -> bool:
+    """Whether the user has chosen what the layer would otherwise learn from the data."""
+    if isinstance(layer, layers.Discretization):
+        return layer.num_bins is None
+    if isinstance(layer, layers.Normalization):
+        return layer.input_mean is not None
+    return getattr(getattr(layer, "_lookup_layer", layer), "is_given", False)
+
+
+def _depth(name: str, layer: Any) -> int:
+    """How many different indices a feature's layer gives."""
+    if isinstance(layer, layers.Discretization) and layer.bin_boundaries is not None:
+        return len(layer.bin_boundaries) + 1
+    if hasattr(layer, "vocabulary_size"):
+        return layer.vocabulary_size()
+    if depth := getattr(layer, "num_bins", None) or getattr(layer, "num_tokens", None):
+        return depth
+    raise ValueError(
+        f"Feature {name!r} cannot be one-hot, since a {type(layer).__name__} does not tell how "
+        'many categories it gives. Use output_mode="int" or "float".'
+    )
+
+
+class FeatureSpace(Layer):
+    """Prepares a dict of columns, or one row, once it has seen the data through `adapt`.
+
+    `features` gives each column's kind: one of this class's methods, by name or called. `crosses`
+    lists tuples of columns. The result is one vector, of the features in alphabetical order and
+    then the crosses, or with `output_mode="dict"` each of them by name.
+    """
+
+    _not_in_config = ("autocast", "trainable", "activity_regularizer", "dtype")
+    _unguarded = frozenset({"features", "_inputs", "_encoded"})
+    takes_text = True
+    _encoded: Any = None
+    cross = Cross
+
+    def __init__(
+        self,
+        features: Mapping[str, Any],
+        output_mode: str = "concat",
+        crosses: Sequence[Any] | None = None,
+        crossing_dim: int = 32,
+        hashing_dim: int = 32,
+        num_discretization_bins: int = 32,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        _check_mode(output_mode, "concat", "dict")
+        if not features or not isinstance(features, Mapping):
+            raise ValueError(f"Received {features=}, but expected a dict of columns and kinds.")
+        self.output_mode, self.crossing_dim = output_mode, crossing_dim
+        self.hashing_dim, self.num_discretization_bins = hashing_dim, num_discretization_bins
+        self.features = {key: self._feature(key, kind) for key, kind in features.items()}
+        self.crosses = [
+            x if isinstance(x, Cross) else Cross(x, crossing_dim) for x in crosses or ()
+        ]
+        for key in [key for cross in self.crosses for key in cross.feature_names]:
+            if key not in self.features or self.features[key].output_mode == "float":
+                raise ValueError(
+                    f"A cross needs categorical, hashed or discretized features, but {key!r} is "
+                    f"none of those. {suggest(key, self.features.keys() - {key})}"
+                )
+        self.preprocessors = {key: x.preprocessor for key, x in self.features.items()}
+        self.crossers = {
+            x.name: layers.HashedCrossing(x.crossing_dim, name=x.name) for x in self.crosses
+        }
+        self._inputs: dict[str, Any] = {}
+
+    def _feature(self, name: str, kind: Any) -> Feature:
+        if isinstance(kind, Feature):
+            return kind
+        sizes = {
+            "float_discretized": [self.num_discretization_bins],
+            **{f"{x}_hashed": [self.hashing_dim] for x in ("integer", "string")},
+            **{f"{x}_categorical": [] for x in ("integer", "string")},
+            **{x: [] for x in ("float", "float_normalized", "float_rescaled")},
+        }
+        if kind not in sizes:
+            raise ValueError(
+                f"Feature {name!r} has the unknown kind {kind!r}. {suggest(str(kind), sizes)}"
+            )
+        return getattr(self, kind)(*sizes[kind], name=name)
+
+    @classmethod
+    def feature(cls, dtype: str, preprocessor: Any, output_mode: str) -> Feature:
+        """A column that goes through a layer of your choice."""
+        return Feature(dtype, preprocessor, output_mode)
+
+    @classmethod
+    def float(cls, name: str | None = None) -> Feature:
+        """Numbers as they are."""
+        return Feature("float32", layers.Identity(name=_named(name, "float")), "float")
+
+    @classmethod
+    def float_normalized(cls, name: str | None = None) -> Feature:
+        """Numbers with mean 0 and variance 1."""
+        layer = layers.Normalization(name=_named(name, "float_normalized"))
+        return Feature("float32", layer, "float")
+
+    @classmethod
+    def float_rescaled(
+        cls, scale: builtins.float = 1.0, offset: builtins.float = 0.0, name: str | None = None
+    ) -> Feature:
+        """`x * scale + offset`."""
+        layer = layers.Rescaling(scale, offset, name=_named(name, "float_rescaled"))
+        return Feature("float32", layer, "float")
+
+    @classmethod
+    def float_discretized(
+        cls,
+        num_bins: int | None,
+        bin_boundaries: Any = None,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        """Numbers in `num_bins` bins of equal shares, or with `None` between `bin_boundaries`."""
+        name = _named(name, "float_discretized")
+        return Feature(
+            "float32", layers.Discretization(bin_boundaries, num_bins, name=name), output_mode
+        )
+
+    @classmethod
+    def integer_categorical(
+        cls,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        """Integers by their place in a vocabulary; see `IntegerLookup`."""
+        name = _named(name, "integer_categorical")
+        return Feature(
+            "int32", layers.IntegerLookup(max_tokens, num_oov_indices, name=name), output_mode
+        )
+
+    @classmethod
+    def string_categorical(
+        cls,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        """Strings by their place in a vocabulary; see `StringLookup`."""
+        name = _named(name, "string_categorical")
+        return Feature(
+            "string", layers.StringLookup(max_tokens, num_oov_indices, name=name), output_mode
+        )
+
+    @classmethod
+    def integer_hashed(
+        cls, num_bins: int, output_mode: str = "one_hot", name: str | None = None
+    ) -> Feature:
+        """Integers hashed into `num_bins` bins."""
+        layer = layers.Hashing(num_bins, name=_named(name, "integer_hashed"))
+        return Feature("int32", layer, output_mode)
+
+    @classmethod
+    def string_hashed(
+        cls, num_bins: int, output_mode: str = "one_hot", name: str | None = None
+    ) -> Feature:
+        """Strings hashed into `num_bins` bins."""
+        layer = layers.Hashing(num_bins, name=_named(name, "string_hashed"))
+        return Feature("string", layer, output_mode)
+
+    def _column(self, data: Any, name: str) -> Tensor:
+        if not hasattr(data, "keys"):
+            raise ValueError(f"Expected a dict of columns, but received {data!r:.100}.")
+        if name not in data:
+            raise ValueError(f"The data has no {name!r}. {suggest(name, map(str, data))}")
+        x, dtype = convert(data[name]), self.features[name].dtype
+        if (x.dtype.kind == "s") != (dtype == "string"):
+            raise TypeError(f"Feature {name!r} expects {dtype} values, but received {x.dtype}.")
+        # Integers stay as they are: narrowing would merge large ids.
+        return convert(x, dtype) if "float" in dtype else x
+
+    def _convert_inputs(self, inputs: Any) -> Any:
+        return {name: self._column(inputs, name) for name in self.features}
+
+    def adapt(self, dataset: Any, verbose: int = 1) -> None:
+        """Fits each feature to a `Dataset` of dicts, batched or not, or to a dict or a frame.
+
+        It is quick, and prints nothing whatever `verbose` is.
+        """
+        if hasattr(dataset, "keys"):
+            dataset = [dataset]
+        elif hasattr(dataset, "batch"):
+            first = next(iter(batches_of(dataset)), None)
+            if first is not None and not self._column(first, next(iter(self.features))).ndim:
+                dataset = dataset.batch(1024)
+        for name, layer in self.preprocessors.items():
+            if hasattr(layer, "adapt") and not _was_given_state(layer):
+                layer.adapt(_as_rows(self._column(x, name)) for x in batches_of(dataset))
+        self._encoded = None
+
+    def call(self, data: dict[str, Tensor]) -> Any:
+        parts = {name: self.preprocessors[name](_as_rows(data[name])) for name in sorted(data)}
+        outputs = {}
+        for name, x in parts.items():
+            outputs[name] = x
+            if self.features[name].output_mode == "one_hot":
+                outputs[name] = encode(
+                    x, "one_hot", _depth(name, self.preprocessors[name]), self.dtype
+                )
+        for cross in sorted(self.crosses, key=lambda cross: cross.name):
+            x = self.crossers[cross.name]([parts[name] for name in cross.feature_names])
+            dtype = x.dtype if cross.output_mode == "int" else self.dtype
+            outputs[cross.name] = encode(x, cross.output_mode, cross.crossing_dim, dtype)
+        if not any(x.ndim for x in data.values()):
+            outputs = {name: x[0] for name, x in outputs.items()}
+        if self.output_mode == "dict":
+            return outputs
+        for name, part in [*self.features.items(), *[(x.name, x) for x in self.crosses]]:
+            if part.output_mode == "int":
+                raise ValueError(
+                    f"Feature {name!r} gives indices, which do not belong in a vector of floats. "
+                    'Make it "one_hot", or give the FeatureSpace output_mode="dict".'
+                )
+        return ops.concatenate([ops.cast(x, self.dtype) for x in outputs.values()], -1)
+
+    def get_inputs(self) -> dict[str, Any]:
+        """An `Input` for each feature, from which a model can start."""
+        if not self._inputs:
+            for name, feature in self.features.items():
+                self._inputs[name] = layers.Input((1,), dtype=feature.dtype, name=name)
+        return self._inputs
+
+    def get_encoded_features(self) -> Any:
+        """The symbolic outputs for `get_inputs()`."""
+        if self._encoded is None:
+            self._encoded = self(self.get_inputs())
+        return self._encoded
+
+    def save(self, filepath: Any) -> None:
+        """Writes a `.keras` file, which `load_model` reads."""
+        from kerasish.saving import save_model
+
+        save_model(self, filepath)
+
+    def _config_value(self, name: str) -> Any:
+        if name == "features":
+            return {key: _entry(feature) for key, feature in self.features.items()}
+        return list(map(_entry, self.crosses)) if name == "crosses" else getattr(self, name)
+
+    def get_build_config(self) -> dict[str, Any]:
+        """Keras wants that of each feature's layer."""
+        return {name: x.get_build_config() or {} for name, x in self.preprocessors.items()}
+
+    def build_from_config(self, config: dict[str, Any] | None) -> None:
+        """Does nothing, since each feature's own entry builds its layer."""
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        features = {name: Feature(**x["config"]) for name, x in config["features"].items()}
+        for name, feature in features.items():
+            is_plain = feature.preprocessor["class_name"] == "TFDIdentity"
+            layer = cls.float(name).preprocessor if is_plain else deserialize(feature.preprocessor)
+            features[name] = replace(feature, preprocessor=layer)
+        crosses = [Cross(**deserialize(x["config"])) for x in config.get("crosses") or ()]
+        return cls(**config | {"features": features, "crosses": crosses})
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    return x if x.ndim > 1 else ops.reshape(x, (x.size, 1))
