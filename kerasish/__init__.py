@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from kerasish import (
         activations,
+        applications,
         backend,
         callbacks,
         config,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         tf,
         tree,
         utils,
+        wrappers,
     )
     from kerasish.aliases import install_aliases
     from kerasish.core import GradientTape, Tensor, Variable
