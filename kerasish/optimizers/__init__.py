@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerasish import serialization
+from kerasish.naming import snake_case
 from kerasish.optimizers import legacy, schedules
+from kerasish.optimizers.adafactor import Adafactor
 from kerasish.optimizers.adagrad import Adadelta, Adagrad
 from kerasish.optimizers.adam import Adam, AdamW
+from kerasish.optimizers.adam_variants import Adamax, Lamb, Nadam, ScheduleFreeAdamW
+from kerasish.optimizers.ftrl import Ftrl
+from kerasish.optimizers.lion import Lion
+from kerasish.optimizers.muon import Muon
 from kerasish.optimizers.optimizer import Optimizer
 from kerasish.optimizers.rmsprop import RMSprop
 from kerasish.optimizers.sgd import SGD
 from kerasish.optimizers.wrappers import LossScaleOptimizer, MultiOptimizer, OptimizerMap
 
 _KNOWN = serialization.subclasses_in(globals(), Optimizer)
-_KNOWN |= {name.lower(): cls for name, cls in _KNOWN.items()}
+_KNOWN |= {spell(name): cls for name, cls in _KNOWN.items() for spell in (str.lower, snake_case)}
 
 
 def get(identifier: Any) -> Any:

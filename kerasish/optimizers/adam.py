@@ -9,6 +9,18 @@ from kerasish.optimizers.optimizer import Optimizer, Slots
 from kerasish.optimizers.state import SlotGroups
 
 
+def moments(old: Slots, grad: Tensor, beta_1: float, beta_2: float) -> tuple[Tensor, Tensor]:
+    """The moving mean and mean square of the gradient, after this one."""
+    mean = old["momentum"] + (grad - old["momentum"]) * (1 - beta_1)
+    return mean, old["velocity"] + (grad * grad - old["velocity"]) * (1 - beta_2)
+
+
+def unbiased(rate: Tensor, step: Tensor, beta_1: float, beta_2: float) -> Tensor:
+    """`rate`, corrected for moments that start at 0."""
+    # Epsilon meets the uncorrected root, as in Keras, so the whole correction is a scalar.
+    return rate * ops.sqrt(1 - beta_2**step) / (1 - beta_1**step)
+
+
 class Adam(Optimizer):
     """Steps by the gradient's mean over the root of its mean square, both corrected for bias.
 
@@ -45,15 +57,13 @@ class Adam(Optimizer):
         return [*groups, ("velocity_hat",)] if self.amsgrad else groups
 
     def step_size(self, learning_rate: Tensor) -> Tensor:
-        # Epsilon meets the uncorrected root, as in Keras, so the whole correction is a scalar.
         step = self._step_number(learning_rate.dtype)
-        return learning_rate * ops.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)
+        return unbiased(learning_rate, step, self.beta_1, self.beta_2)
 
     def update(
         self, weight: Tensor, grad: Tensor, old: Slots, rate: Tensor
     ) -> tuple[Tensor, Slots]:
-        mean = old["momentum"] + (grad - old["momentum"]) * (1 - self.beta_1)
-        square = old["velocity"] + (grad * grad - old["velocity"]) * (1 - self.beta_2)
+        mean, square = moments(old, grad, self.beta_1, self.beta_2)
         new = {"momentum": mean, "velocity": square}
         if self.amsgrad:
             square = new["velocity_hat"] = ops.maximum(old["velocity_hat"], square)

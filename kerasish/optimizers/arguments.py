@@ -45,6 +45,11 @@ def not_negative(name: str, value: Any) -> float:
     return _number(name, value, lambda x: 0 <= x < math.inf, "a finite number, 0 or more")
 
 
+def not_positive(name: str, value: Any) -> float:
+    """`value`, if it is finite and 0 or less."""
+    return _number(name, value, lambda x: -math.inf < x <= 0, "a finite number, 0 or less")
+
+
 def positive(name: str, value: Any) -> float:
     """`value`, if it is finite and above 0."""
     return _number(name, value, lambda x: 0 < x < math.inf, "a positive number")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kerasish import keras2, ops, tree
 from kerasish.core import DType, Tensor, Variable, convert
+from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
 from kerasish.core.shapes import can_match
@@ -283,10 +284,15 @@ def _scaled(grad: Tensor, factor: Tensor) -> Tensor:
     return grad * ops.cast(factor, grad.dtype)
 
 
+def norm(tensors: list[Tensor]) -> Tensor:
+    """The joint Euclidean norm, in at least single precision."""
+    squares = [ops.sum(ops.square(ops.cast(x, _scalar_dtype(x.dtype)))) for x in tensors]
+    return ops.sqrt(sum(squares[1:], squares[0]))
+
+
 def _shrink(grads: list[Tensor], limit: float) -> Tensor:
     """The factor, at most 1, that brings the joint norm of `grads` within `limit`."""
-    squares = [ops.sum(ops.square(ops.cast(grad, _scalar_dtype(grad.dtype)))) for grad in grads]
-    return limit / ops.maximum(ops.sqrt(sum(squares[1:], squares[0])), limit)
+    return limit / ops.maximum(norm(grads), limit)
 
 
 def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
@@ -296,7 +302,7 @@ def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
             f"Received {len(grads)} gradients for {len(weights)} weights. Pass the same list of "
             "weights to the tape and to the optimizer."
         )
-    gradients, missing = [], []
+    gradients, missing, cut = [], [], None
     for grad, weight in zip(grads, weights, strict=True):
         if not isinstance(weight, Variable):
             raise TypeError(
@@ -305,6 +311,7 @@ def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
             )
         if grad is None:
             missing.append(weight.path)
+            cut = context.lost[1] if id(weight) in context.lost[0] else cut
             continue
         grad = convert(grad, weight.dtype)
         if grad.dims != weight.dims and (
@@ -315,11 +322,16 @@ def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
                 f"{weight.shape}. Give the gradients in the order of the weights."
             )
         gradients.append((weight, grad))
+    if cut:
+        context.lost = set(), None
+        if not gradients:
+            raise cut.error("the weights")
     if missing and not gradients:
         raise ValueError(
             f"No weight has a gradient: {missing}. Compute the loss inside the tape, from the "
             "model's predictions, with ops that have a slope (not NumPy, `round` or `argmax`)."
         )
     if missing:
-        notify(f"The loss does not depend on the weights {missing}, so they are not trained.")
+        cause = f" No gradient passes through {cut}." if cut else ""
+        notify(f"The loss does not depend on the weights {missing}, so they are not trained.{cause}")
     return gradients

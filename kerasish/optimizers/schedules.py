@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kerasish import ops, serialization
-from kerasish.core import Tensor, convert
+from kerasish.core import DType, Tensor, convert
 from kerasish.core.dtypes import FLOAT32, FLOAT64, floatx
 from kerasish.core.errors import notify
 from kerasish.optimizers.arguments import not_negative, positive
@@ -18,8 +18,13 @@ class LearningRateSchedule(serialization.Configurable):
         raise NotImplementedError(f"{type(self).__name__} needs a `__call__(step)`.")
 
 
+def rate_dtype() -> DType:
+    """The dtype of learning rates, which is never a half float."""
+    return FLOAT64 if floatx() is FLOAT64 else FLOAT32
+
+
 def _as_float(value: Any) -> Tensor:
-    return convert(value, FLOAT64 if floatx() is FLOAT64 else FLOAT32)
+    return convert(value, rate_dtype())
 
 
 class _PeriodicDecay(LearningRateSchedule):

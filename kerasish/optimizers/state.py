@@ -10,10 +10,10 @@ import numpy as np
 from kerasish import initializers, naming, serialization
 from kerasish.core import Tensor, Variable, convert
 from kerasish.core.context import initializing
-from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, floatx
+from kerasish.core.dtypes import INT32
 from kerasish.core.tensor import Operand
 from kerasish.optimizers import arguments
-from kerasish.optimizers.schedules import LearningRateSchedule
+from kerasish.optimizers.schedules import LearningRateSchedule, rate_dtype
 
 SlotGroups = list[tuple[str, ...]]
 
@@ -35,8 +35,7 @@ class OptimizerState(serialization.Configurable):
         self._calls = self._new_variable(0, (), INT32, "iteration")
         self._learning_rate: Any = learning_rate
         if not callable(learning_rate) and not isinstance(learning_rate, Variable):
-            dtype = FLOAT64 if floatx() is FLOAT64 else FLOAT32
-            self._learning_rate = self._new_variable(0, (), dtype, "learning_rate")
+            self._learning_rate = self._new_variable(0, (), rate_dtype(), "learning_rate")
             self._set_rate(learning_rate)
 
     def _new_variable(self, value: Any, shape: Any, dtype: Any, name: str | None) -> Variable:
@@ -153,9 +152,9 @@ class OptimizerState(serialization.Configurable):
         """The initializer of one slot of `weight`."""
         return "zeros"
 
-    def build(self, variables: Iterable[Variable]) -> None:
-        """Makes the slots that these weights do not have yet."""
-        self._add_slots(list(variables))
+    def build(self, variables: Iterable[Variable] = (), var_list: Iterable[Variable] = ()) -> None:
+        """Makes the slots that these weights do not have yet. Keras uses both names for them."""
+        self._add_slots([*variables, *var_list])
 
     def _add_slots(self, weights: list[Variable]) -> None:
         with initializing(self):
