@@ -48,6 +48,8 @@ class Context(threading.local):
         self.generator: Any = None
         # In an eager training step: the value that each variable had before it was assigned.
         self.journal: dict[Any, np.ndarray] | None = None
+        # The ids of the sources that a tape last found no gradient for, and the `Cut` to blame.
+        self.lost: tuple[set[int], Any] = set(), None
         # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
         # cost more than the op, but running in a prepared context is nearly free.
         silenced = contextvars.Context()

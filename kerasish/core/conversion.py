@@ -28,6 +28,8 @@ def convert(value: Any, dtype: Any = None) -> Tensor:
             tensor = value.tensor()
         else:
             tensor = _from_python(value, None if dtype is None else as_dtype(dtype))
+            if type(value) is Detached:
+                value.report(tensor)
         value = tensor
     if dtype is None or dtype is value.dtype:
         return value
@@ -38,8 +40,6 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
     if isinstance(value, (list, tuple)) and _holds_tensors(value):
         rows = promote(*value)
         return core.arithmetic.concatenate([row[None] for row in rows])
-    if type(value) is Detached:
-        value.report()
     # NumPy would pad each text to the length of the longest.
     is_text = isinstance(value[0] if type(value) is list and value else value, (str, bytes))
     array = np.array(value, object if is_text else None, order="C")
@@ -79,7 +79,7 @@ def _encoded(array: np.ndarray) -> np.ndarray:
 
 def _holds_tensors(value: Any) -> bool:
     kinds = set(map(type, value))
-    if any(issubclass(kind, (Operand, Symbolic)) for kind in kinds):
+    if any(issubclass(kind, (Operand, Symbolic, Detached)) for kind in kinds):
         return True
     return any(_holds_tensors(item) for item in value if tree.is_nested(item))
 

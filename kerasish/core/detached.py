@@ -34,20 +34,25 @@ class Detached(np.ndarray):
     def __round__(self, digits: int | None = None) -> Any:
         return round(self.item(), digits)
 
-    def report(self) -> None:
-        """Gives a notice if these values are going back to the tape that they left."""
-        if self.origin and self.origin[0]() in context.tapes:
-            notify(
-                f"NumPy computed with a tensor that needs a gradient ({self.origin[1]}), and no "
-                "gradient passes through the result. Use `ops` functions there, or call "
-                "`.numpy()` first if a constant is meant."
-            )
+    def report(self, tensor: Any) -> None:
+        """Tells the tape that these values left, if it is recording, that they are now `tensor`."""
+        if self.origin and (tape := self.origin[0]()) in context.tapes:
+            tape.note_return(tensor, self.origin[1])
+
+
+def report_escape(line: str) -> None:
+    """The notice for values that left a tape at the user's `line`, and have come back."""
+    notify(
+        f"NumPy computed with a tensor that needs a gradient ({line}), and no gradient passes "
+        "through the result. Use `ops` functions there, or `ops.stop_gradient` first if a "
+        "constant is meant."
+    )
 
 
 def origin_of(tensors: Any) -> tuple[Any, str] | None:
-    """The `origin` of what NumPy is now computing from `tensors`, if a tape is tracking one."""
+    """The `origin` of what NumPy is now computing from `tensors`, if one needs a gradient."""
     for tape in context.tapes:
-        if any(map(tape.is_tracking, tensors)):
+        if any(map(tape.has_slope, tensors)):
             return weakref.ref(tape), users_line()
     return None
 

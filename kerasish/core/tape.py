@@ -12,8 +12,11 @@ from kerasish import tree
 from kerasish.core import arithmetic
 from kerasish.core.context import context
 from kerasish.core.conversion import convert
+from kerasish.core.errors import users_line
 from kerasish.core.primitive import Gradients
+from kerasish.core.primitives.elementwise import STOP_GRADIENT
 from kerasish.core.shapes import can_match
+from kerasish.core.slopes import Cut, cut_between, report_returns
 from kerasish.core.tensor import Operand, Tensor
 from kerasish.core.variable import Variable
 
@@ -45,6 +48,10 @@ class GradientTape:
         # Every value that a watched variable had when it was read.
         self._reads: dict[Variable, dict[Tensor, None]] = {}
         self._is_spent = False
+        # What depends on the watched tensors, but only through an op that has no slope.
+        self.cuts: dict[Tensor, Cut] = {}
+        # Where Python or NumPy was last given the values of a tracked tensor.
+        self.escape: Cut | None = None
 
     def __enter__(self) -> Self:
         if self in context.tapes:
@@ -70,6 +77,7 @@ class GradientTape:
     def reset(self) -> None:
         """Forgets all that was recorded and watched."""
         self._entries, self._tracked, self._reads, self._is_spent = [], set(), {}, False
+        self.cuts, self.escape = {}, None
 
     def watch(self, tensor: Any) -> None:
         """Tracks a tensor or variable, or any structure of them."""
@@ -78,6 +86,7 @@ class GradientTape:
                 self._reads.setdefault(leaf, {})
             elif isinstance(leaf, Tensor):
                 self._tracked.add(leaf)
+                self.cuts.pop(leaf, None)
 
     def watched_variables(self) -> tuple[Variable, ...]:
         """The variables that the tape watches, in the order in which it met them."""
@@ -86,8 +95,18 @@ class GradientTape:
     def is_tracking(self, tensor: Tensor) -> bool:
         return tensor in self._tracked
 
+    def has_slope(self, tensor: Tensor) -> bool:
+        """Whether a gradient could pass from `tensor` to what is watched."""
+        return tensor in self._tracked and tensor not in self.cuts
+
     def note_escape(self, tensor: Tensor) -> None:
         """Hears that NumPy has been given the values of `tensor`."""
+        if self.has_slope(tensor):
+            self.escape = Cut(None, (tensor,), users_line())
+
+    def note_return(self, tensor: Tensor, line: str) -> None:
+        """Hears that `tensor` is what NumPy has made of values that left at the user's `line`."""
+        self.cuts[tensor] = Cut(None, self.escape.operands if self.escape else (), line)
 
     def note_read(self, variable: Variable, value: Tensor) -> None:
         if (variable.trainable and self._watch_accessed_variables) or variable in self._reads:
@@ -97,14 +116,22 @@ class GradientTape:
     def record(
         self, rule: Differentiable, operands: tuple[Tensor, ...], outs: tuple[Tensor, ...]
     ) -> None:
+        if rule is STOP_GRADIENT:  # What follows it is a constant, as is meant.
+            return
         if not self._tracked.isdisjoint(operands):
             is_needed = False
             for out in outs:
                 if out.dtype.kind == "f":
                     self._tracked.add(out)
                     is_needed = True
+                    if getattr(rule, "partials", True):
+                        continue
+                self.cuts[out] = Cut(rule, operands, users_line())
             if is_needed:
                 self._entries.append((rule, operands, outs))
+        cuts = self.cuts
+        if cuts and not cuts.keys().isdisjoint(operands) and not any(map(self.has_slope, operands)):
+            cuts.update(dict.fromkeys(outs, next(filter(None, map(cuts.get, operands)))))
 
     def gradient(
         self,
@@ -179,9 +206,10 @@ class GradientTape:
             )
         leaves = _operands(sources, "differentiate with respect to")
         values = list(map(self._values_of, leaves))
-        entries = list(self._entries)
+        entries, cuts, escape = list(self._entries), self.cuts, self.escape
         if not self._persistent:
             self._is_spent, self._entries, self._tracked = True, [], set()
+            self.cuts, self.escape = {}, None
 
         def pull(*weights: Any) -> list[Tensor | None]:
             totals: dict[Tensor, Tensor] = {}
@@ -201,6 +229,13 @@ class GradientTape:
                 if total is None and unconnected == "zero":
                     total = arithmetic.full(leaf.dims, 0, leaf.dtype)
                 results.append(total)
+            if escape:
+                report_returns(targets, entries, cuts)
+            if cuts or escape:
+                lost = [n for n, total in enumerate(results) if total is None]
+                starts = [value for n in lost for value in values[n]]
+                if starts and (cut := cut_between(starts, targets, entries, cuts, escape)):
+                    context.lost = {id(leaves[n]) for n in lost}, cut._replace(operands=())
             return results
 
         return pull

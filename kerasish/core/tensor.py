@@ -109,14 +109,17 @@ class Operand:
     def numpy(self) -> Any:
         """A copy of the values: a NumPy array, or a NumPy scalar if there are no axes."""
         self._escapes()
-        return self.concrete().copy()[()]
+        values = self.concrete().copy()[()]
+        return marked(values, origin_of([self])) if context.tapes and self.dims else values
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        self._escapes()
         return self.concrete().item()
 
     def tolist(self) -> Any:
         """The values as nested Python lists."""
+        self._escapes()
         return self.concrete().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -215,6 +218,12 @@ class Tensor(Operand):
     # Set on the output of "softmax" or "sigmoid": that name, the softmax's axis, and the input.
     # Cross-entropy reads it, to stay exact where the probabilities have rounded to 0 or 1.
     logits: tuple[str, int | None, Tensor] | None = None
+    # Set by a cross-entropy that had to take this tensor's word: "sigmoid" or "softmax", the
+    # softmax's axis, and whether it took it for logits. Compiled metrics then do likewise.
+    read_as: tuple[str, int | None, bool] | None = None
+    # Set on a loss that is no mean over rows: what it was divided by, and what it is a sum of.
+    divisor: Tensor | None = None
+    parts: Any = ()
     # The variable that these values were read from.
     source: weakref.ref[Variable] | None = None
     # Users' layers know the mask by this name.

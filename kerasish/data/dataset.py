@@ -143,7 +143,7 @@ class Dataset(Pipeline):
 
     def filter(self, predicate: Function, name: str | None = None) -> "Dataset":
         """The elements for which `predicate` is true."""
-        return self._judged(predicate, stops=False)
+        return self._judged(predicate, stops=False)._as("filter")
 
     def take_while(self, predicate: Function, name: str | None = None) -> "Dataset":
         """The elements before the first for which `predicate` is false."""
@@ -208,7 +208,7 @@ class Dataset(Pipeline):
         if start >= step:
             raise ValueError(f"Received index={start}, but expected one from 0 to {step - 1}.")
         total = self._counted(lambda length: len(builtins.range(start, length, step)))
-        return self._then(lambda blocks: streams.strided(blocks, start, step), total)
+        return self._then(lambda blocks: streams.strided(blocks, start, step), total)._as("shard")
 
     def batch(
         self,
@@ -380,7 +380,7 @@ class Dataset(Pipeline):
 
     def enumerate(self, start: Any = 0, name: str | None = None) -> "Dataset":
         """`(number, element)` for each element."""
-        return sources.zip(sources.counter(start), self)
+        return sources.zip(sources.counter(start), self)._as("enumerate")
 
     def scan(self, initial_state: Any, scan_func: Function, name: str | None = None) -> "Dataset":
         """The outputs of `state, output = scan_func(state, element)`, which runs eagerly."""

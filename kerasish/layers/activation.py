@@ -125,4 +125,4 @@ class Softmax(Layer):
             return ops.softmax(inputs, self.axis)
         # The inputs' own mask lacks the last axes; any other broadcasts as usual.
         kept = mask_for(inputs) if mask is inputs._keras_mask else convert(mask, "bool")
-        return masked_softmax(inputs, kept, self.axis, empty_is_zero=True)
+        return masked_softmax(inputs, kept, self.axis)

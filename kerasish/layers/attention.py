@@ -82,9 +82,8 @@ class Attention(Layer):
         masks = [ops.expand_dims(other, -2) for other in others if other is not None]
         scores = self._calculate_scores(query, key)
         causal = band_mask(query.dims[-2], key.dims[-2], use_causal_mask)
-        weights = masked_softmax(
-            scores, joint_mask(scores, [*masks, causal]), -1, empty_is_zero=True
-        )
+        kept = joint_mask(scores, [*masks, causal])
+        weights = masked_softmax(scores, kept, -1, may_be_empty=bool(masks))
         if training and self.dropout:
             weights = random.dropout(weights, self.dropout, seed=self.seed_generator)
         out = ops.matmul(weights, value)

@@ -118,10 +118,8 @@ class _ProjectedAttention(Layer):
         """What each query gathers from `value`, by its likeness to `key` (by default `value`).
 
         `attention_mask` is `(batch, queries, keys)`, with the heads after the batch if they
-        differ. The scores are `(batch, heads, queries, keys)`, before dropout.
-
-        As in Keras, a query that may see no key gets the mean of the values; but it gets none of
-        them if the layer has dropout, returns its scores, or has inputs of more than three axes.
+        differ. The scores are `(batch, heads, queries, keys)`, before dropout. A query that may
+        see no key gets none of the values.
         """
         queries, values = self._query_dense(query), self._value_dense(value)
         keys = self._key_dense(value if key is None else key)
@@ -135,19 +133,21 @@ class _ProjectedAttention(Layer):
             self._step_mask(query_mask, rank, is_query=True),
             self._step_mask(value_mask, rank, is_query=False),
             self._step_mask(key_mask, rank, is_query=False),
-            self._band(queries, keys, use_causal_mask),
         ]
         if attention_mask is not None:
             mask = convert(attention_mask)
             batch, pairs = mask.dims[: -2 * count], mask.dims[-2 * count :]
             masks.append(ops.reshape(mask, batch + (1,) * (rank + count + 1 - mask.ndim) + pairs))
-        empty_is_zero = self.dropout > 0 or return_attention_scores or rank > 2
+        # Past the last key, a window may hold none.
+        is_cut_short = bool(self.sliding_window) and queries.dims[:-2] != keys.dims[:-2]
+        may_be_empty = is_cut_short or any(mask is not None for mask in masks)
+        masks.append(self._band(queries, keys, use_causal_mask))
         weights = None
 
         def weigh(scores: Tensor) -> Tensor:
             nonlocal weights
             kept = joint_mask(scores, masks)
-            weights = masked_softmax(scores, kept, tuple(range(-count, 0)), empty_is_zero)
+            weights = masked_softmax(scores, kept, tuple(range(-count, 0)), may_be_empty)
             return self._dropout_layer(weights, training=training) if self.dropout else weights
 
         mixed = attend(queries, keys, values, weigh, self._axes)

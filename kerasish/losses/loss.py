@@ -68,10 +68,13 @@ class Loss(serialization.Configurable):
             return total
         if self.reduction == "mean_with_sample_weight" and weights is not None:
             kept = weights if mask is None else ops.where(mask, weights, 0)
-            return ops.divide_no_nan(total, ops.sum(kept))
-        if mask is not None:
-            return total / ops.maximum(ops.sum(ops.cast(mask, self.dtype)), 1)
-        return total / larger(values.size, 1)
+        elif mask is not None:
+            kept = ops.cast(mask, self.dtype)
+        else:
+            return total / larger(values.size, 1)
+        mean = ops.divide_no_nan(total, divisor := ops.sum(kept))
+        mean.divisor = divisor
+        return mean
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()

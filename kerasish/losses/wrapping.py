@@ -27,7 +27,9 @@ class WrapsFunction(serialization.Configurable):
             setattr(self, name, value)
 
     def _wraps_our_own(self) -> bool:
-        return str(getattr(self.fn, "__module__", "")).startswith("kerasish.")
+        # Ops, such as those of `tf.nn`, do not align their targets.
+        module = str(getattr(self.fn, "__module__", ""))
+        return module.startswith(("kerasish.losses", "kerasish.metrics"))
 
     def _operands(self, y_true: Any, y_pred: Any, weights: Any) -> tuple[Any, Any]:
         """The arguments for `fn`. Ours check and convert their own targets."""

@@ -11,9 +11,11 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Tensor, Variable, convert
+from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT64
+from kerasish.core.errors import notify
 from kerasish.losses.alignment import paired
-from kerasish.losses.weighting import element_weights
+from kerasish.losses.weighting import element_weights, mask_for
 from kerasish.metrics.metric import Metric
 
 
@@ -25,11 +27,31 @@ def checked_thresholds(thresholds: Any) -> list[float]:
     return values.astype(float).tolist()
 
 
+def is_no_probability(y_pred: Tensor, is_bounded: bool = True) -> Tensor:
+    """Which unmasked predictions are below 0 or, if `is_bounded`, above 1, beyond rounding."""
+    found = abs(y_pred - 0.5) > 0.501 if is_bounded else y_pred < -0.001
+    mask = mask_for(y_pred)
+    return found if mask is None else found & mask
+
+
+def range_doubt(metric: Any, y_pred: Any) -> tuple[Tensor, str] | None:
+    """For a metric whose thresholds presume probabilities: which are none, and the notice."""
+    if not getattr(metric, "presumes_probabilities", False) or getattr(y_pred, "logits", None):
+        return None
+    return is_no_probability(convert(y_pred)), (
+        f"{metric.name!r} received predictions outside 0 to 1, but its thresholds are for "
+        "probabilities. If they are logits, end the model in a sigmoid, or pass `from_logits=True` "
+        "to the loss or to AUC. For other scores, choose the `thresholds` yourself."
+    )
+
+
 def split_weights(
-    name: str, y_true: Any, y_pred: Any, sample_weight: Any
+    metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The predictions, the weights of those whose target is yes, and those of the others."""
-    y_true, y_pred = paired(name, y_true, y_pred)
+    y_true, y_pred = paired(metric.name, y_true, y_pred)
+    if not context.trace and (doubt := range_doubt(metric, y_pred)) and doubt[0].concrete().any():
+        notify(doubt[1])
     weights, is_yes = element_weights(y_pred, sample_weight, FLOAT64), y_true != 0
     return y_pred, ops.where(is_yes, weights, 0), ops.where(is_yes, 0, weights)
 
@@ -39,6 +61,10 @@ class _Thresholded(Metric):
         super().__init__(dtype, name)
         self.init_thresholds = thresholds
         self.thresholds = checked_thresholds(0.5 if thresholds is None else thresholds)
+
+    @property
+    def presumes_probabilities(self) -> bool:
+        return self.init_thresholds is None and getattr(self, "top_k", None) is None
 
     def _add_counts(self, name: str) -> Variable:
         return self._add_total(name, (len(self.thresholds),))
@@ -68,7 +94,7 @@ class _Count(_Thresholded):
         self.accumulator = self._add_counts("accumulator")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_pred, yes, no = split_weights(self.name, y_true, y_pred, sample_weight)
+        y_pred, yes, no = split_weights(self, y_true, y_pred, sample_weight)
         says_yes = self._says_yes(y_pred)
         chosen = says_yes if self._decision else ~says_yes
         self.accumulator.assign_add(_weight_of(chosen, yes if self._target else no))
@@ -124,7 +150,7 @@ class _Ratio(_Thresholded):
         setattr(self, self._mistake, self._add_counts(self._mistake))
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_pred, yes, no = split_weights(self.name, y_true, y_pred, sample_weight)
+        y_pred, yes, no = split_weights(self, y_true, y_pred, sample_weight)
         if self.top_k is not None:
             places = ops.argsort(ops.argsort(-y_pred, -1), -1)
             y_pred = ops.where(places < self.top_k, y_pred, -math.inf)

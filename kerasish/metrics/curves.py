@@ -58,6 +58,10 @@ class AUC(Metric):
             self._build(num_labels)
 
     @property
+    def presumes_probabilities(self) -> bool:
+        return not self.from_logits and self._inner is None
+
+    @property
     def thresholds(self) -> list[float]:
         """All of the thresholds; the first is below 0 and the last above 1."""
         even = np.linspace(0, 1, self.num_thresholds)[1:-1].tolist()
@@ -80,7 +84,7 @@ class AUC(Metric):
         return ops.sum(ops.cast(passed, "int32"), -1)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_pred, yes, no = split_weights(self.name, y_true, y_pred, sample_weight)
+        y_pred, yes, no = split_weights(self, y_true, y_pred, sample_weight)
         y_pred = ops.cast(y_pred, "float32") if y_pred.dtype.bits < 32 else y_pred
         labels = y_pred.dims[-1] if y_pred.ndim > 1 else 1
         if not self.built:

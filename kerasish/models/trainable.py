@@ -185,7 +185,9 @@ class Trainable(keras2.ModelSpellings):
         terms += [ops.sum(widened(loss)) for loss in self.losses]
         if not terms:
             raise ValueError("The model has no loss. Give `compile` one, or call `add_loss`.")
-        return sum(terms[1:], terms[0])
+        total = sum(terms[1:], terms[0])
+        total.parts = terms[0].parts
+        return total
 
     def compute_metrics(
         self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
@@ -210,10 +212,6 @@ class Trainable(keras2.ModelSpellings):
         logs = self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
         if weights := self.trainable_weights:
             gradients = tape.gradient(scaled_loss, weights)
-            if all(gradient is None for gradient in gradients):
-                with training.Slopes() as slopes:  # Once more, to find the cause.
-                    loss = _tracked_loss(self, x, y, self(x, training=True), sample_weight, True)
-                slopes.require(loss, "the weights")
             self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
         else:
             notify(

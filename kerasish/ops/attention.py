@@ -57,13 +57,16 @@ def joint_mask(scores: Tensor, masks: Iterable[Any]) -> Tensor | None:
     return reduce(operator.and_, given) if given else None
 
 
-def masked_softmax(x: Tensor, kept: Tensor | None, axis: Axes, empty_is_zero: bool) -> Tensor:
-    """The softmax of the `kept` elements. A row with none is all 0, or else uniform."""
+def masked_softmax(x: Tensor, kept: Tensor | None, axis: Axes, may_be_empty: bool = True) -> Tensor:
+    """The softmax of the `kept` elements. A row with none is all 0, if that `may_be_empty`.
+
+    A causal mask alone leaves each query a key, and so needs no second pass.
+    """
     if kept is None:
         return softmax(x, axis)
     # A finite stand-in, since a row that is masked throughout must not become NaN.
     weights = softmax(where(kept, x, -3e4 if x.dtype is FLOAT16 else -1e30), axis)
-    return where(kept, weights, 0) if empty_is_zero else weights
+    return where(kept, weights, 0) if may_be_empty else weights
 
 
 def attend(
@@ -113,7 +116,7 @@ def dot_product_attention(
 
     `scale` defaults to `1 / sqrt(features)`. The heads of `query` may be a multiple of the others'.
     `bias` and `mask` broadcast to `(batch, heads, queries, keys)`; a query that may see no key
-    gets the mean of the values. `attn_logits_soft_cap` limits the scaled products, with `tanh`.
+    gets zeros. `attn_logits_soft_cap` limits the scaled products, with `tanh`.
     """
     refuse_flash_attention(flash_attention)
     query, key, value = map(as_float, promote(query, key, value))
@@ -134,6 +137,6 @@ def dot_product_attention(
         if bias is not None:
             scores = scores + _fitting(convert(bias, scores.dtype), scores.dims, "a bias")
         kept = joint_mask(scores, [mask, band_mask(query.dims[1], key.dims[1], is_causal)])
-        return masked_softmax(scores, kept, -1, empty_is_zero=False)
+        return masked_softmax(scores, kept, -1, may_be_empty=mask is not None)
 
     return attend(query, key, value, weigh, scale=scale)

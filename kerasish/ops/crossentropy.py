@@ -19,6 +19,8 @@ __all__ = ["binary_crossentropy", "categorical_crossentropy", "sparse_categorica
 
 
 def _logits(output: Tensor, from_logits: bool, kind: str, axis: int | None) -> Tensor | None:
+    if not output.logits:
+        output.read_as = kind, axis, from_logits
     if from_logits:
         if output.logits:
             notify(

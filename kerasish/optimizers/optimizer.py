@@ -333,5 +333,7 @@ def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
         )
     if missing:
         cause = f" No gradient passes through {cut}." if cut else ""
-        notify(f"The loss does not depend on the weights {missing}, so they are not trained.{cause}")
+        notify(
+            f"The loss does not depend on the weights {missing}, so they are not trained.{cause}"
+        )
     return gradients

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
         predict,
         predict_batch,
     )
-    from kerasish.training.slopes import Slopes
     from kerasish.training.sources import open_source, positive
     from kerasish.training.steps import Steps, as_logs
 else:

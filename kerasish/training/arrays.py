@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import tree
+from kerasish.core import Shape
 from kerasish.layers.input_spec import BATCH_HINT, fits
 from kerasish.training.cells import SparseRows, as_array, is_plain
 from kerasish.training.outputs import symbolic
@@ -31,9 +32,7 @@ def refuse_one_sample(model: Any, data: Any) -> None:
     """Raises if the inputs lack their batch axis, which a batch of their rows no longer shows."""
     expected = [x.shape for x in symbolic(model, "inputs")]
     for array in tree.flatten(unpack_x_y_sample_weight(data)[0]) if expected else ():
-        # A last axis of size 1 may be left out.
-        ranks = {len(shape) - less for shape in expected for less in (0, shape[-1] == 1)}
-        if array is None or array.ndim in ranks or (array.shape[-1] == 1 and array.ndim - 1 in ranks):
+        if array is None or any(_may_be_rows(array.shape, shape) for shape in expected):
             continue
         for shape in expected:
             if fits(array.shape, shape[1:]):
@@ -41,6 +40,11 @@ def refuse_one_sample(model: Any, data: Any) -> None:
                     f"Model {model.name!r} expects shape {shape}, but received shape "
                     f"{array.shape}.{BATCH_HINT}"
                 )
+
+
+def _may_be_rows(given: Shape, shape: Shape) -> bool:
+    """Whether data could be a batch for an `Input`. A last axis of size 1 may come or go."""
+    return len(given) == len(shape) or fits((*given, 1), shape) or fits(given, (*shape, 1))
 
 
 def _packed(

@@ -36,6 +36,8 @@ def as_array(value: Any, name: str, allows_text: Callable[[], bool] | None = Non
     """`value` as a plain array, which is a copy only if need be. Errors call it `name`."""
     if hasattr(value, "on_epoch_end"):  # NumPy would read all of a PyDataset, as a sequence.
         raise TypeError(f"Received a PyDataset as {name}, but expected arrays, as in one batch.")
+    if hasattr(value, "requires_grad"):  # PyTorch gives NumPy neither these nor its bfloat16.
+        value = value.detach().float() if "bfloat" in str(value.dtype) else value.detach()
     if allows_text and (texts := _as_texts(value)) is not None and allows_text():
         array = texts if set(map(type, texts.flat)) == {bytes} else _encoded(texts, name)
     elif columns := _mixed_columns(value):

@@ -26,6 +26,11 @@ class ClassWeights:
                 raise ValueError(
                     f"class_weight has the key {key!r}, but expected class indices such as 0 and 1."
                 )
+            if not 0 <= (weight := weights[key]) < np.inf:
+                raise ValueError(
+                    f"class_weight gives class {key} the weight {weight}, but expected a finite "
+                    "number of at least 0. If it is one over a count, leave out absent classes."
+                )
         self._model, self._weights = model, weights
         self._shape: tuple[int, ...] | None = None
 

@@ -5,15 +5,24 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from kerasish import losses, ops, tree
-from kerasish.core import Tensor
-from kerasish.core.context import context, initializing
+from kerasish.core import Tensor, convert
+from kerasish.core.context import initializing
 from kerasish.core.primitives.checks import check
 from kerasish.layers.inputs import masks_of
+from kerasish.losses.weighting import against
 from kerasish.metrics import Mean
+from kerasish.metrics.confusion import is_no_probability
 from kerasish.naming import snake_case
 from kerasish.serialization import is_ours
+from kerasish.training.doubts import Doubts
 from kerasish.training.outputs import Outputs, targets_for, unused_name
-from kerasish.training.slopes import Slopes
+from kerasish.training.slopes import with_slope
+
+_BINARY = losses.binary_crossentropy, losses.binary_focal_crossentropy
+_NO_PROBABILITIES = (
+    "A cross-entropy received predictions outside 0 to 1, which it clips, so that they get no "
+    "gradient. End the model in a {}, or give the loss `from_logits=True`."
+)
 
 
 def _as_loss(identifier: Any) -> losses.Loss | None:
@@ -57,14 +66,19 @@ def batch_size_of(data: Any) -> Any:
 def _checked_if_binary(loss: losses.Loss, target: Any, output: Any, weights: Any) -> Any:
     """`target`, unless a binary cross-entropy would get whole labels other than 0 and 1.
 
-    Noisy labels may stray outside that range, and weights or a mask may hide a marker such as -1.
+    Noisy labels may stray outside that range, and a mask or a weight of 0 may hide a marker.
     """
-    binary = losses.binary_crossentropy, losses.binary_focal_crossentropy
-    is_plain = isinstance(target, Tensor) and is_ours(type(loss)) and weights is None
-    if not is_plain or getattr(loss, "fn", None) not in binary or masks_of(output) is not None:
+    is_plain = isinstance(target, Tensor) and is_ours(type(loss))
+    if not is_plain or getattr(loss, "fn", None) not in _BINARY or masks_of(output) is not None:
         return target
+    if (known := target.array) is not None and known.size and 0 <= known.min() <= known.max() <= 1:
+        return target  # The quick way, for eager steps.
     wide = ops.cast(target, "float64" if target.dtype == "float64" else "float32")
     valid = ((wide >= 0) & (wide <= 1)) | (ops.floor(wide) != wide)
+    if weights is not None:
+        weights = convert(weights)
+        column = (...,) + (None,) * (weights.ndim - wide.ndim)
+        valid = ops.reshape(valid[column] | (against(valid[column], weights) == 0), valid.dims)
     problem = "Label {value} is out of range: a binary cross-entropy expects 0 to 1"
     fix = 'Map two classes to 0 and 1. For more, use loss="sparse_categorical_crossentropy".'
     return check(target, valid, problem, fix)
@@ -83,19 +97,6 @@ def _is_built_in(loss: losses.Loss) -> bool:
     return is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss)))
 
 
-def _with_slope(loss: losses.Loss, target: Any, output: Any, weights: Any) -> Tensor:
-    """The value of a user's loss, unless it is being differentiated and has no gradient."""
-    tensors = [x for x in tree.flatten(output) if isinstance(x, Tensor)]
-    tracked = [x for x in tensors if any(tape.is_tracking(x) for tape in context.tapes)]
-    if not tracked:
-        return loss(target, output, weights)
-    with Slopes(watch_accessed_variables=False) as slopes:
-        slopes.watch(tracked)
-        value = loss(target, output, weights)
-    slopes.require(value, "the predictions")
-    return value
-
-
 class _Term(NamedTuple):
     loss: losses.Loss
     factor: Any
@@ -104,8 +105,19 @@ class _Term(NamedTuple):
     key: Any
 
 
+class Part(NamedTuple):
+    """A loss with a `divisor`. If it is one of several, it has a `mean`, which was `before`."""
+
+    value: Any
+    factor: Any
+    mean: Mean | None
+    before: Tensor | None
+
+
 class CompiledLoss:
     """The weighted sum of the outputs' losses. With several, `metrics` follow each, unweighted."""
+
+    _unguarded = frozenset({"_classifying"})
 
     def __init__(self, loss: Any, loss_weights: Any, output_names: Any) -> None:
         self._given = map_objects(_as_loss, loss)
@@ -119,6 +131,9 @@ class CompiledLoss:
         self.outputs: Outputs | None = None
         self.metrics: list[Mean] = []
         self._terms: list[_Term] = []
+        self.doubts = Doubts()
+        # The outputs that have turned out to be scores of classes.
+        self._classifying: set[int] = set()
 
     def build(self, outputs: Outputs) -> None:
         """Gives each output its losses."""
@@ -161,41 +176,68 @@ class CompiledLoss:
         assert self.outputs is not None
         targets, predictions = self._targets(y), tree.flatten(y_pred)
         weights = self.outputs.match(sample_weight, "sample_weight")
-        values = []
+        values, parts = [], []
         for number, (loss, factor, positions, key) in enumerate(self._terms):
             output = predictions[positions[0]] if key is None else y_pred[key]
             target = tree.pack_sequence_as(output, [targets[n] for n in positions])
             _refuse_constant(output)
             target = _checked_if_binary(loss, target, output, weights[positions[0]])
-            if _is_built_in(loss) or (isinstance(factor, Real) and not factor):
+            if isinstance(factor, Real) and not factor:
                 value = loss(target, output, weights[positions[0]])
             else:
-                value = _with_slope(loss, target, output, weights[positions[0]])
-            if self.metrics:
-                self.metrics[number].update_state(ops.mean(value), batch_size_of(output))
+                value = with_slope(loss, _is_built_in(loss), target, output, weights[positions[0]])
+            self._review(output, positions[0])
+            mean = self.metrics[number] if self.metrics else None
+            before = None
+            if mean:
+                weight = batch_size_of(output) if value.divisor is None else value.divisor
+                before = None if value.divisor is None else mean.result()
+                mean.update_state(ops.mean(value), weight)
+            if value.divisor is not None:
+                parts.append(Part(value, 1 if factor is None else factor, mean, before))
             values.append(value if factor is None else value * factor)
-        return sum(values[1:], values[0])
+        total = sum(values[1:], values[0])
+        total.parts = parts
+        return total
 
-    def from_logits(self, position: int) -> losses.Loss | None:
-        """One of our losses that takes this output for logits, if there is any."""
-        ours = (t.loss for t in self._terms if position in t.positions and _is_built_in(t.loss))
-        return next((loss for loss in ours if getattr(loss, "from_logits", False)), None)
+    def _review(self, output: Any, position: int) -> None:
+        """Notes what a loss has just taken `output` for, and doubts that if it is out of range."""
+        source = getattr(output, "logits", None) or getattr(output, "read_as", None)
+        if source and (source[0] == "softmax" or output.read_as):
+            self._classifying.add(position)
+        if source and source[2] is False:
+            # A categorical cross-entropy scales each row to a sum of 1.
+            is_amiss = is_no_probability(output, is_bounded=source[0] == "sigmoid")
+            self.doubts.note(is_amiss, _NO_PROBABILITIES.format(source[0]))
+
+    def probabilities(self, output: Tensor, position: int) -> Tensor:
+        """What a from-logits loss makes of `output`, if it has one. Otherwise `output` itself."""
+        kind, axis, is_logits = output.read_as or ("", None, False)
+        for loss, _, positions, _ in self._terms:  # It may have read a copy, or not have run yet.
+            if position in positions and _is_built_in(loss) and getattr(loss, "from_logits", False):
+                kind = "sigmoid" if getattr(loss, "fn", None) in _BINARY else "softmax"
+                axis, is_logits = getattr(loss, "axis", -1), True
+        if not is_logits or output.logits:  # The loss gives a notice about the latter.
+            return output
+        result = ops.sigmoid(output) if kind == "sigmoid" else ops.softmax(output, axis or 0)
+        result._keras_mask = output._keras_mask
+        return result
 
     def class_targets(self, y: Any) -> list[Any]:
-        """Those of the targets that a cross-entropy or a hinge takes for classes."""
+        """Those of the targets that are classes, going by their loss or their output."""
         return [
             self._targets(y)[position]
             for loss, _, (position, *_), _ in self._terms
-            if _is_built_in(loss)
-            and name_of(getattr(loss, "fn", loss)).endswith(("crossentropy", "hinge"))
+            if position in self._classifying
+            or name_of(getattr(loss, "fn", loss)).endswith(("crossentropy", "hinge"))
         ]
 
     def check_targets(self, y: Any, like: list[Tensor], weights: Any, outputs: Any) -> None:
         """Has those losses that are ours look at `y`, beside predictions `like` the `outputs`."""
         if self.outputs is None:
             return
-        targets = self._targets(y)
+        targets, weights = self._targets(y), self.outputs.match(weights, "sample_weight")
         for loss, _, (position, *_), _ in self._terms:
             if _is_built_in(loss):
                 loss(targets[position], like[position])
-                _checked_if_binary(loss, targets[position], outputs[position], weights)
+                _checked_if_binary(loss, targets[position], outputs[position], weights[position])

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from kerasish import losses, metrics, ops, tree
 from kerasish.core import Tensor, Variable, convert
-from kerasish.core.context import initializing
+from kerasish.core.context import context, initializing
 from kerasish.core.errors import notify
-from kerasish.losses.alignment import align_targets
+from kerasish.losses.alignment import align_targets, map_tensors
 from kerasish.metrics import Metric
+from kerasish.metrics.confusion import range_doubt
 from kerasish.serialization import is_ours
 from kerasish.training.compiled_loss import CompiledLoss, map_objects, name_of
 from kerasish.training.outputs import Outputs, targets_for, unused_name
@@ -53,10 +54,10 @@ def _as_metric(identifier: Any, target: Any, output: Tensor) -> Metric:
 
 def _expects_probabilities(metric: Any) -> bool:
     """Whether one of our metrics would misread logits. A chosen threshold is for the raw output."""
-    if not is_ours(type(metric)) or getattr(metric, "from_logits", False):
+    if not is_ours(metric.update_state) or getattr(metric, "from_logits", False):
         return False
     if hasattr(metric, "init_thresholds"):
-        return metric.init_thresholds is None and getattr(metric, "top_k", None) is None
+        return bool(metric.presumes_probabilities)
     function = getattr(metric, "fn", None)
     if function is metrics.binary_accuracy:
         return not getattr(metric, "has_chosen_threshold", hasattr(metric, "threshold"))
@@ -70,14 +71,13 @@ def _expects_probabilities(metric: Any) -> bool:
     )
 
 
-def _probabilities(loss: Any, output: Tensor) -> Tensor:
-    """What the from-logits `loss` makes of `output`."""
-    if output.logits:  # It is a probability already, about which the loss gives a notice.
-        return output
-    is_binary = loss.fn in (losses.binary_crossentropy, losses.binary_focal_crossentropy)
-    result = ops.sigmoid(output) if is_binary else ops.softmax(output, getattr(loss, "axis", -1))
-    result._keras_mask = output._keras_mask
-    return result
+def _widened(target: Tensor) -> Tensor:
+    """Targets in which a user's arithmetic does not wrap around, as `y - 1` does in uint8."""
+    return (
+        ops.cast(target, "int32")
+        if target.dtype.kind in "iu" and target.dtype.bits < 32
+        else target
+    )
 
 
 class CompiledMetrics:
@@ -148,10 +148,12 @@ class CompiledMetrics:
         predictions = tree.flatten(y_pred)
         for metric, position, is_weighted in self.entries.values():
             pair = targets[position], predictions[position]
-            if (loss := self._loss.from_logits(position)) and _expects_probabilities(metric):
-                pair = pair[0], _probabilities(loss, pair[1])
-            if not is_ours(type(metric)):  # Ours see to it themselves.
-                pair = align_targets(*pair), pair[1]
+            if isinstance(pair[1], Tensor) and _expects_probabilities(metric):
+                pair = pair[0], self._loss.probabilities(pair[1], position)
+            if context.trace and (doubt := range_doubt(metric, pair[1])):
+                self._loss.doubts.note(*doubt)  # In eager code, the metric itself speaks.
+            if not is_ours(metric.update_state):  # Ours see to it themselves.
+                pair = align_targets(map_tensors(_widened, pair[0]), pair[1]), pair[1]
             if is_weighted:
                 metric.update_state(*pair, sample_weight=weights[position])
             else:

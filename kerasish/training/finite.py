@@ -41,7 +41,7 @@ def failed_loss(error: InvalidValue) -> dict[str, float]:
 
 @contextmanager
 def undone_on_failure() -> Iterator[None]:
-    """Makes an eager step like a compiled one: if a check fails, no variable has changed."""
+    """Makes eager steps like compiled ones: if a check fails, no variable has changed."""
     outer, journal = context.journal, dict[Variable, np.ndarray]()
     context.journal = journal
     try:
@@ -52,6 +52,8 @@ def undone_on_failure() -> Iterator[None]:
         raise
     finally:
         context.journal = outer
+        if outer is not None and not journal.keys() <= outer.keys():
+            outer.update(journal | outer)
 
 
 def _bad_cell(batch: Any, rows: Any) -> str | None:
@@ -71,8 +73,13 @@ def _bad_cell(batch: Any, rows: Any) -> str | None:
     return None
 
 
-def explained(error: InvalidValue, when: str, batch: Any, rows: Any = ()) -> ValueError:
-    """The error for users, from that of `check_loss` in a step on `batch`."""
+def explained(
+    error: InvalidValue, when: str, batch: Any, rows: Any = (), weights: Any = ()
+) -> ValueError:
+    """The error for users, from that of `check_loss` in a step on `batch` with these `weights`."""
+    for weight in weights:
+        if weight.trainable and weight.dtype.kind == "f" and np.isnan(weight.peek()).any():
+            return ValueError(f"{error.problem}{when}: {weight.path!r} holds nan. {_BAD_GRADIENT}")
     cell = _bad_cell(batch, rows)
     fix = f"{cell}: fill in or drop such values." if cell else _FIX
     return ValueError(f"{error.problem}{when}, so that step was not taken. {fix}")

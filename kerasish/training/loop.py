@@ -36,7 +36,7 @@ class Loop:
         # A device's copies of the data, which the same code can outdate.
         self._copies: dict[Any, Any] = {}
         self._reset: Program | None = None
-        self._is_compiled = False
+        self.is_compiled = False
         self.steps_taken = 0
         self.fallback = Fallback(model)
 
@@ -58,7 +58,7 @@ class Loop:
                 program.check_data(source.tables, rows[-source.batch_size :])
         elif values:
             return self.model._compiled_steps.check_eagerly(self.mode, source)
-        self._is_compiled = program is not None
+        self.is_compiled = program is not None
         self.fallback.variables = program.variables if program else None
         return list(program.pack(program.graph.outputs)) if program else None
 
@@ -71,11 +71,12 @@ class Loop:
         if not done:
             self._reset_metrics()
         last = deque(self._results(epoch, done), maxlen=1)
+        self.model._compiled_objective.loss.doubts.review()
         return as_logs(last[0]) if last else {}
 
     def _reset_metrics(self) -> None:
         # Eager steps may change what the guard watches, which would compile the reset each time.
-        if self._is_compiled and (self._reset is None or self.callbacks.runs_users_code):
+        if self.is_compiled and (self._reset is None or self.callbacks.runs_users_code):
             self._reset = self.model._compiled_steps["reset"].program()
         if self._reset:
             self._reset.run(())
@@ -118,6 +119,8 @@ class Loop:
                             yield result
                 except InvalidValue as error:
                     if not failed_loss(error):
+                        if not isinstance(source, Arrays):
+                            error.add_note(f"That is in batch {done + 1} of the data.")
                         raise
                     yield self._stop_at(error, portion, done, done - first)
                     return

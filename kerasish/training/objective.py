@@ -17,7 +17,7 @@ def _steps_of(model: Any) -> int:
 class Objective:
     """A model's losses and metrics, in one object so that the model does not track their state."""
 
-    _unguarded = frozenset({"_critics"})
+    _unguarded = frozenset({"_critics", "trained_on"})
 
     def __init__(
         self, model: Any, loss: Any, loss_weights: Any, metrics: Any, weighted_metrics: Any
@@ -26,6 +26,8 @@ class Objective:
         self.tracker = Mean(name="loss")
         self.loss = CompiledLoss(loss, loss_weights, names)
         self.metrics = CompiledMetrics(metrics, weighted_metrics, names, self.loss)
+        # The parts of shuffled Datasets that the latest `fit` has read.
+        self.trained_on: list[Any] = []
         # Each frozen inner model that trains by itself too, with its number of steps so far.
         self._critics = {
             layer: _steps_of(layer)
@@ -58,5 +60,16 @@ class Objective:
                 )
 
     def track(self, loss: Any, x: Any) -> None:
-        """Adds the loss of the batch `x` to the mean, in which each row counts once."""
-        self.tracker.update_state(ops.mean(loss), batch_size_of(x))
+        """Adds the loss of the batch `x` to a mean that does not depend on the batches' sizes.
+
+        Each row counts once or, in a loss that is a mean over unmasked steps, each of those.
+        """
+        value, weight = ops.mean(loss), batch_size_of(x)
+        for part, factor, mean, before in getattr(loss, "parts", ()):
+            if mean is None:
+                weight = part.divisor
+                continue
+            # Among several losses, this puts the part's own mean in the place of its mean by rows.
+            after, batches = mean.result(), ops.cast(self.tracker.count, part.dtype) / weight
+            value += factor * (after - part + (after - before) * batches)
+        self.tracker.update_state(value, weight)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from kerasish.training import shards, suspicions
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.compiled_metrics import UNWEIGHTED
-from kerasish.training.finite import explained, failed_loss
+from kerasish.training.finite import explained, failed_loss, undone_on_failure
 from kerasish.training.loop import Loop
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.resuming import Run
@@ -156,6 +157,7 @@ def fit(
             raise
         names = names and tested and [*names, *(f"val_{name}" for name in tested)]
         suspicions.about_the_split(model, source, testing.source)
+    suspicions.note_training_data(model, source)
     hooks.expect(names, testing is not None)
     model._compiled_objective.review_critics()
 
@@ -166,10 +168,16 @@ def fit(
     for epoch in () if run.is_over else range(run.epoch, epochs.stop):
         hooks.call("on_epoch_begin", epoch, {})
         training.fallback.keep(epoch, training.steps_taken)
-        logs = training.measure(run.pass_of(epoch), run.steps, epoch) or run.logs
-        if testing and epoch + 1 in validated:
-            for name, value in _test(testing).items():
-                logs[f"val_{name}"] = value
+        is_first = not training.steps_taken
+        # Eager steps find a bad label or index only when they reach it.
+        is_unchecked = is_first and not training.is_compiled and isinstance(source, Arrays)
+        with undone_on_failure() if is_unchecked else nullcontext():
+            logs = training.measure(run.pass_of(epoch), run.steps, epoch) or run.logs
+            if testing and epoch + 1 in validated:
+                for name, value in _test(testing).items():
+                    logs[f"val_{name}"] = value
+        if is_unchecked and testing:  # Only now may the losses be known.
+            suspicions.about_the_split(model, source, testing.source)
         logs = keras2.Logs(sorted(logs.items()))
         run.finish_epoch()
         hooks.call("on_epoch_end", epoch, logs)
@@ -205,6 +213,7 @@ def evaluate(model: Any, source: Source, callbacks: Any, verbose: Any, return_di
     """The loss and metrics over `source`."""
     loop = Loop(model, "test", source, _callback_list(model, callbacks, verbose, source.steps))
     loop.check(values=False)
+    suspicions.about_the_test_set(model, source)
     return _reported(_test(loop), return_dict)
 
 
@@ -234,11 +243,13 @@ def measure_batch(
     if mode == "train":
         model._compiled_objective.review_critics()
     try:
-        return _reported(as_logs(model._compiled_steps[f"{mode}_on_batch"](data)), return_dict)
+        logs = as_logs(model._compiled_steps[f"{mode}_on_batch"](data))
     except InvalidValue as error:
         if failed_loss(error):
-            raise explained(error, "", data) from None
+            raise explained(error, "", data, weights=model.weights) from None
         raise
+    model._compiled_objective.loss.doubts.review()
+    return _reported(logs, return_dict)
 
 
 def predict_batch(model: Any, x: Any) -> Any:

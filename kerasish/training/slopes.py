@@ -1,57 +1,60 @@
-"""Finds the op, and the user's line, at which a loss loses its gradient."""
+"""Refuses a loss that has no gradient, and notices one of which a part has gone through NumPy."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from kerasish import tree
 from kerasish.core import GradientTape, Tensor
-from kerasish.core.errors import users_line
-from kerasish.core.primitives.elementwise import MAXIMUM, STOP_GRADIENT, Cast, Elementwise
-from kerasish.core.primitives.reductions import ArgExtreme
+from kerasish.core.context import context
+from kerasish.core.detached import report_escape
 
 
-def _name_of(rule: Any) -> str:
-    if isinstance(rule, ArgExtreme):
-        return "`argmax`" if rule.combine is MAXIMUM else "`argmin`"
-    if isinstance(rule, Cast):
-        return f"a cast to {rule.dtype.name}"
-    if isinstance(rule, Elementwise):
-        return "a comparison" if rule.result else f"`{rule.name}`"
-    return f"`{type(rule).__name__.lower()}`"
+class _Watcher(GradientTape):
+    """Follows the predictions through a user's loss.
 
+    What comes back from `np.array`, `float` or another library bears no mark. So once the
+    predictions have left, any new constant is suspect, unless it is short enough to be typed.
+    """
 
-class Slopes(GradientTape):
-    """A tape that tracks only what has a slope, and remembers where the rest lost it."""
-
-    def __init__(self, watch_accessed_variables: bool = True) -> None:
-        super().__init__(watch_accessed_variables=watch_accessed_variables)
-        self._causes: dict[Tensor, str] = {}
-        self._escape: str | None = None
+    def __init__(self, given: list[Any]) -> None:
+        super().__init__(watch_accessed_variables=False)
+        self._known = {x for x in given if isinstance(x, Tensor)}
+        self.is_suspect = False
 
     def record(self, rule: Any, operands: tuple[Tensor, ...], outs: tuple[Tensor, ...]) -> None:
-        if rule is STOP_GRADIENT:  # That is meant.
-            return
-        if self._tracked.isdisjoint(operands):
-            if cause := next(filter(None, map(self._causes.get, operands)), None):
-                self._causes.update(dict.fromkeys(outs, cause))
-            return
-        for out in outs:
-            if out.dtype.kind == "f" and getattr(rule, "partials", True):
-                self._tracked.add(out)
-            else:
-                self._causes[out] = f"{_name_of(rule)} ({users_line()})"
+        if self.escape and not self.is_suspect:
+            self.is_suspect = any(_is_computed(x) for x in operands if x not in self._known)
+        self._known.update(outs)
+        super().record(rule, operands, outs)
 
-    def note_escape(self, tensor: Tensor) -> None:
-        if self.is_tracking(tensor):
-            self._escape = f"NumPy ({users_line()})"
 
-    def require(self, loss: Any, what: str) -> None:
-        """Raises if `loss` depends on `what` was watched, but only in ways that have no slope."""
-        parts = tree.flatten(loss)
-        if self._tracked.isdisjoint(parts) and (
-            cause := next(filter(None, map(self._causes.get, parts)), self._escape)
-        ):
-            raise ValueError(
-                f"The loss reaches {what} only through {cause}, which has no gradient, so it "
-                "cannot train the model. Compute the loss with smooth `ops` functions, such as a "
-                "cross-entropy, and keep this one as a metric."
-            )
+def _is_computed(x: Tensor) -> bool:
+    """Whether `x` is a constant with a number of more than four digits."""
+    if x.array is None or x.source or x.dtype.kind != "f":
+        return False
+    numbers = x.array[np.isfinite(x.array) & (x.array != 0)][:64].astype(np.float32)
+    return any(np.float32(f"{number:.4g}") != number for number in numbers)
+
+
+def with_slope(
+    loss: Callable[..., Tensor], is_built_in: bool, target: Any, output: Any, weights: Any
+) -> Tensor:
+    """The value of `loss`, unless it is being differentiated and has no gradient."""
+    if not (tapes := context.tapes):
+        return loss(target, output, weights)
+    if is_built_in:
+        value = loss(target, output, weights)
+    else:
+        tensors = [x for x in tree.flatten(output) if isinstance(x, Tensor)]
+        with _Watcher([*tree.flatten(target), *tensors, weights]) as watcher:
+            watcher.watch([x for x in tensors if any(tape.is_tracking(x) for tape in tapes)])
+            value = loss(target, output, weights)
+        if cut := watcher.cuts.get(value, None if watcher.is_tracking(value) else watcher.escape):
+            raise cut.error("the predictions")
+        if watcher.escape and watcher.is_suspect:
+            report_escape(watcher.escape.line)
+    if cut := tapes[-1].cuts.get(value):
+        raise cut.error("the weights")
+    return value

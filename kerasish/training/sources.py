@@ -10,7 +10,7 @@ import numpy as np
 from kerasish import tree
 from kerasish.core.errors import InvalidValue, notify
 from kerasish.data.threads import in_order
-from kerasish.training.arrays import as_batch, as_tables
+from kerasish.training.arrays import as_batch, as_tables, refuse_one_sample
 from kerasish.training.cells import SparseRows
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.packing import unpack_x_y_sample_weight
@@ -260,6 +260,8 @@ def open_source(
     if type(x) is np.ndarray or not _is_stream(x):
         data, tables = as_tables(model, x, y, sample_weight)
         size = positive(usual_size if batch_size is None else batch_size, "batch_size")
+        if len(tables[0]) > size:
+            refuse_one_sample(model, data)
         return Arrays(data, tables, range(len(tables[0])), size)
     for name, value in ("y", y), ("sample_weight", sample_weight):
         if value is not None:

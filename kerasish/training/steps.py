@@ -1,5 +1,6 @@
 """A model's steps as compiled functions of one batch of arrays."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -16,10 +17,13 @@ from kerasish.core.errors import InvalidValue
 from kerasish.core.tensor import Operand
 from kerasish.layers import rehearsal
 from kerasish.serialization import is_ours
+from kerasish.training.broadcasts import watching_pairings
 from kerasish.training.finite import check_loss, undone_on_failure
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.sources import Arrays, locate
+
+_CHECKED_AT_ONCE = 1 << 16  # Elements of the outputs.
 
 
 def _as_tensors(model: Any, data: Any) -> Any:
@@ -49,11 +53,20 @@ def _flat_logs(model: Any, logs: Any, method: str) -> dict[str, Any]:
     return {name: flat[name] for name in [*model.metrics_names, *sorted(flat)] if name in flat}
 
 
+def _take_step(method: str, model: Any, data: Any) -> dict[str, Any]:
+    data, watched = _as_tensors(model, data), model._compiled_steps.watched
+    if method in watched and not context.trace:
+        return _flat_logs(model, getattr(model, method)(data), method)
+    watched.add(method)
+    with watching_pairings(model, method, data):
+        return _flat_logs(model, getattr(model, method)(data), method)
+
+
 def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
     if method == "test_step":
-        return _flat_logs(model, model.test_step(_as_tensors(model, data)), method)
+        return _take_step(method, model, data)
     with nullcontext() if context.trace else undone_on_failure():
-        logs = _flat_logs(model, model.train_step(_as_tensors(model, data)), method)
+        logs = _take_step(method, model, data)
         if not is_ours(model.train_step):  # Ours checks its loss itself.
             for name, value in logs.items():
                 if str(name).endswith("loss") and isinstance(value, (Operand, float)):
@@ -109,6 +122,8 @@ class Steps:
         self._model = model
         self._functions: dict[tuple[str, bool], jit.Function | Eager] = {}
         self._notices: set[str] = set()
+        # The steps that have run once under watch. In eager code, that is enough.
+        self.watched: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Steps, (self._model,)  # Machine code is not copied.
@@ -150,7 +165,8 @@ class Steps:
             return None
         if not all(is_ours(getattr(model, method)) for method in methods):
             return None
-        for start in range(0, len(source.rows), size := 8 * source.batch_size):
+        size = max(source.batch_size, _CHECKED_AT_ONCE // (1 + sum(map(math.prod, shapes))))
+        for start in range(0, len(source.rows), size):
             rows = source.rows[start : start + size]
             _, y, weights = unpack_x_y_sample_weight(source.batch(rows))
             y = _as_tensors(model, y)

@@ -1,6 +1,7 @@
 """Notices about training that runs, but is probably not what its author meant."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from kerasish.core.errors import notify
 from kerasish.serialization import is_ours
 from kerasish.training.sources import Arrays, Source
 
+Cuts = list[tuple[object, set[object]]]
+_identities: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
+
 
 def about_the_split(model: Any, training: Source, validation: Source) -> None:
     """Looks for classes that only validation has, and for samples that both will have."""
@@ -16,33 +20,61 @@ def about_the_split(model: Any, training: Source, validation: Source) -> None:
         if training.tables[0] is validation.tables[0] and training.rows != validation.rows:
             _about_classes(model._compiled_objective.loss, training, validation)
         return
-    ours, theirs = (_cuts(getattr(source, "_dataset", None)) for source in (training, validation))
-    if any(first is second and (a or b) for first, a in ours for second, b in theirs):
+    _about_cuts(_cuts(training), _cuts(validation), "validation")
+
+
+def note_training_data(model: Any, source: Source) -> None:
+    """Keeps what `about_the_test_set` needs to know of the data that `model` trains on."""
+    model._compiled_objective.trained_on = _cuts(source)
+
+
+def about_the_test_set(model: Any, source: Source) -> None:
+    """Looks for samples that the latest `fit` has had too."""
+    _about_cuts(model._compiled_objective.trained_on, _cuts(source), "test")
+
+
+def _about_cuts(ours: Cuts, theirs: Cuts, role: str) -> None:
+    if any(first == second and a != b and a and b for first, a in ours for second, b in theirs):
         notify(
-            "The training and validation data are cut from one `shuffle` by `take` and `skip`. "
-            "It reshuffles at each pass, so the model trains on the validation samples. Split "
+            f"The training and {role} data are parts of one `shuffle`, as `take` and `skip` cut "
+            f"them. It reshuffles at each pass, so the model trains on the {role} samples. Split "
             "first, or pass `reshuffle_each_iteration=False`."
         )
 
 
-def _cuts(dataset: Any) -> list[tuple[Any, bool]]:
-    """Each reshuffling stage that `dataset` reads only a part of, and whether it skips any."""
+def _cuts(source: Source) -> Cuts:
+    """Each reshuffling stage that `source` reads, and the stages that pick a part of it."""
     found = []
-    pending: list[tuple[Any, tuple[Any, ...]]] = [(dataset, ())]
-    for stage, cuts in pending:
+    pending: list[Any] = [(getattr(source, "_dataset", None), set(), set())]
+    for stage, cuts, filters in pending:
         role = getattr(stage, "_role", None)
-        if role == "reshuffle" and cuts:
-            found.append((stage, "skip" in cuts))
-        # A cache repeats one pass for all that read it.
-        cuts = () if role == "cache" else (*cuts, role) if role in ("take", "skip") else cuts
-        pending += [(source, cuts) for source in getattr(stage, "_inputs", ())]
+        if role == "reshuffle":
+            # After another cut, a `take` only shortens that part.
+            found.append((_identity(stage), cuts - {"take"} or cuts))
+        elif role == "cache":  # It repeats one pass for all that read it.
+            cuts, filters = set(), set()
+        elif role == "filter":
+            filters = filters | {_identity(stage)}
+        elif role == "enumerate":  # Only with these numbers does a filter pick by position.
+            cuts = cuts | filters
+        elif role:
+            cuts = cuts | {role if role == "take" else _identity(stage)}
+        pending += [(inner, cuts, filters) for inner in getattr(stage, "_inputs", ())]
     return found
+
+
+def _identity(stage: Any) -> object:
+    """What stands for `stage` in a model, which must not keep its data alive."""
+    return _identities.setdefault(stage, object())
 
 
 def _about_classes(loss: Any, training: Arrays, validation: Arrays) -> None:
     if not isinstance(training.data, tuple) or len(training.data) < 2:
         return
+    inputs = tree.flatten(training.data[0])
     for target in tree.flatten(loss.class_targets(training.data[1])):
+        if any(target is x for x in inputs):  # An autoencoder's columns are no classes.
+            continue
         if not isinstance(target, np.ndarray):  # A sparse matrix may not fit in memory if dense.
             continue
         columns = target.reshape(len(target), -1)

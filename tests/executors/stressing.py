@@ -1,5 +1,6 @@
 """Scenes that need a process of their own: `python -m tests.executors.stressing NAME`."""
 
+import ctypes
 import gc
 import hashlib
 import multiprocessing
@@ -45,6 +46,13 @@ def bits_on_a_full_disk():
 
     # A write past this size fails half way, as on a full disk, and for root too.
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    bits()
+
+
+def bits_without_privileges():
+    """Root ignores a folder's mode, unless it gives up its capabilities."""
+    version_3, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert ctypes.CDLL(None).capset(version_3, none) == 0
     bits()
 
 

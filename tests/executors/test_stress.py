@@ -1,6 +1,7 @@
 """Interruptions, threads, children, depth, leaks, faults of the cache, and too little memory."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -70,9 +71,12 @@ def test_one_seed_gives_the_same_bits_whatever_happens_to_the_cache(tmp_path):
     for file in files[::2]:
         file.unlink()
     folder.chmod(0o500)
-    results.append(finish(bits()))
+    results.append(finish(bits("bits_without_privileges")))
     folder.chmod(0o700)
-    assert files
+    assert files and sorted(folder.iterdir()) == files[1::2]
+    shutil.rmtree(folder)
+    folder.touch()
+    results.append(finish(bits()))
     assert len(set(results)) == 1
 
 

@@ -136,7 +136,11 @@ def results_of_keras(number):
     def forward(inputs, weights):
         state = list(zip(layer.trainable_weights, weights, strict=True))
         with keras.StatelessScope(state, collect_losses=True):
-            outputs = called(keras, layer, case, inputs)
+            # Only when it returns its scores does Keras give zeros to a query that sees no key.
+            is_masked = case.masks or "attention_mask" in case.call
+            asked = case._replace(call=case.call | SCORES) if is_masked else case
+            outputs = called(keras, layer, asked, inputs)
+            outputs = outputs[: 1 + ("return_attention_scores" in case.call)]
             return sum(jax.numpy.sin(out).sum() for out in outputs) + sum(layer.losses), outputs
 
     step = jax.jit(jax.value_and_grad(forward, (0, 1), has_aux=True))
@@ -279,7 +283,27 @@ def test_dot_product_attention_matches_keras(options, shared, executor):
     ours = partial(ops.dot_product_attention, **options)
     (found,) = run_compiled(ours, *arrays, symbolic_batch=True)
     expected = jax.jit(partial(keras.ops.dot_product_attention, **options))(*arrays)
+    if "mask" in options:  # Keras gives the mean of all values to a query that sees no key.
+        expected = expected * np.tril(options["mask"]).any(-1).reshape(2, 3, 1, 1)
     assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("make", [heads, grouped])
+@pytest.mark.parametrize(
+    "options", [{"masks": BOTH}, {"masks": (None, VALUE_MASK), "call": CAUSAL}]
+)
+def test_masked_values_reach_no_query(make, options):
+    case = make(**options)
+    layer, (query, value) = built(kerasish, case), examples(case)
+    other = np.where(VALUE_MASK[..., None], value, 100)
+    assert_array_equal(*[called(kerasish, layer, case, [query, x])[0] for x in (value, other)])
+
+
+def test_a_window_past_the_last_key_is_empty():
+    layer, (short, long) = built(kerasish, heads(sliding_window=1)), examples(heads())
+    assert_array_equal(
+        layer(long, short)[:, 3:], np.broadcast_to(layer.output_dense.bias, (2, 2, 4))
+    )
 
 
 def test_soft_cap_and_second_derivatives():

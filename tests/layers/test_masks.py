@@ -84,7 +84,8 @@ def subclassed(library):
 
         def call(self, tokens):
             x = self.embed(tokens)
-            return x + self.attend(x, x)
+            # Only when it returns its scores does Keras give zeros to the padding.
+            return x + self.attend(x, x, return_attention_scores=True)[0]
 
     model = Tagger()
     model(TOKENS[:4])

@@ -85,6 +85,62 @@ def test_embedding_indices_out_of_range(mode, feed, index):
     assert_same_weights(model.get_weights(), before)
 
 
+class Looking(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.embed = layers.Embedding(3, 3)
+
+    def call(self, x):
+        return ops.softmax(self.embed(x))
+
+
+@pytest.mark.parametrize("split", [0, 0.25])
+@pytest.mark.parametrize("where", [0, 1])
+def test_bad_values_in_the_last_batch_of_arrays_leave_no_update(mode, where, split):
+    model, data = Looking(), [LABELS, LABELS]
+    model.compile("adam", "sparse_categorical_crossentropy", **mode)
+    model(LABELS)
+    before, data[where] = model.get_weights(), spoiled(LABELS, 21, 3)
+    with pytest.raises(ValueError, match=r" 3 is out of range.*row 21"):
+        fit(model, *data, 4, validation_split=split)
+    assert_same_weights(model.get_weights(), before)
+    assert not any(v.numpy().any() for v in model.optimizer.variables if v.ndim)
+    assert model.optimizer.iterations == 0
+
+
+def test_a_bad_label_in_a_stream_names_its_batch(mode):
+    with pytest.raises(ValueError, match="batch 2 of the data"):
+        classifier(**mode).evaluate(iter([(X, LABELS), (X, LABELS + 1)]), verbose=0)
+
+
+def test_only_a_weight_of_zero_hides_a_binary_label(mode, feed):
+    model = stack(keras, layers.Dense(1, "sigmoid"))
+    model.compile("sgd", "binary_crossentropy", **mode)
+    with pytest.raises(ValueError, match="Label 2 is out of range"):
+        model.fit(**feed(X, LABELS), class_weight={1: 2})
+    model.fit(**feed(X, LABELS, np.float32(LABELS < 2)))
+
+
+def test_nan_is_no_integer_input(mode):
+    model = keras.Sequential([keras.Input((), dtype="int32"), layers.Embedding(5, 1)])
+    model.compile("sgd", "mse", **mode)
+    with pytest.raises(ValueError, match=r"holds nan.*row 2"):
+        fit(model, np.array([0, 1, np.nan]), VALUES[:3])
+
+
+@pytest.mark.parametrize("weight", [-1, np.inf, np.nan])
+def test_a_class_weight_that_is_no_weight(weight):
+    with pytest.raises(ValueError, match="gives class 1 the weight"):
+        fit(classifier(), X, LABELS, class_weight={1: weight})
+
+
+def test_train_on_batch_names_a_weight_that_it_has_spoiled(mode):
+    model = regressor(loss=lambda y, p: ops.sqrt((p - p) ** 2), **mode)
+    model.train_on_batch(X, VALUES)
+    with pytest.raises(ValueError, match="kernel' holds nan"):
+        model.train_on_batch(X, VALUES)
+
+
 class OwnStep(keras.Sequential):
     def train_step(self, data):
         with tf.GradientTape() as tape:
@@ -165,7 +221,7 @@ def test_a_model_without_a_slope(mode):
         def call(self, x):
             return ops.round(x)
 
-    model = stack(keras, layers.Dense(1), Rounding())
+    model = stack(keras, layers.Dense(1, kernel_regularizer="l2"), Rounding())
     model.compile("sgd", "mse", **mode)
     with pytest.raises(ValueError, match=r"`round` \(.*test_errors.py"):
         fit(model, X, VALUES)
@@ -184,18 +240,69 @@ def test_a_loss_in_numpy(mode, values):
         fit(regressor(loss=lambda y, p: y - values(p), **mode), X, VALUES)
 
 
-@pytest.mark.parametrize(
-    "penalty",
-    [np.square, np.mean, np.linalg.norm, lambda p: 2 * np.abs(np.concatenate([p, p])).sum()],
-)
+MARKED = [
+    np.square,
+    np.mean,
+    np.linalg.norm,
+    lambda p: 2 * np.abs(np.concatenate([p, p])).sum(),
+    lambda p: p.numpy() ** 2,
+    lambda p: ops.convert_to_tensor([np.sum(row) for row in p]),
+]
+UNMARKED = [
+    np.array,
+    lambda p: float(ops.mean(p)),
+    lambda p: ops.sum(p).numpy(),
+    lambda p: p.tolist(),
+]
+
+
+@pytest.mark.parametrize("penalty", MARKED + UNMARKED)
 def test_numpy_in_a_part_of_the_loss(penalty):
     model = regressor(loss=lambda y, p: (y - p) ** 2 + penalty(p), run_eagerly=True)
     with pytest.warns(Notice, match=r"NumPy.*test_errors.py") as notices:
         fit(model, X, VALUES)
     assert len(notices) == 1
-    with pytest.warns(Notice, match="NumPy"), tf.GradientTape():
-        predictions = model(X)
-        ops.mean(predictions) + penalty(predictions)
+
+
+def step(model, loss):
+    with tf.GradientTape() as tape:
+        value = loss(model(X))
+    model.optimizer.apply(tape.gradient(value, model.trainable_weights), model.trainable_weights)
+
+
+@pytest.mark.parametrize("penalty", MARKED)
+def test_numpy_in_a_part_of_a_hand_written_loss(penalty):
+    with pytest.warns(Notice, match=r"NumPy.*test_errors.py"):
+        step(regressor(), lambda p: ops.mean(p) + penalty(p))
+    step(regressor(), lambda p: ops.mean(p) + penalty(ops.stop_gradient(p)))
+    step(regressor(), lambda p: [ops.mean(p), ops.mean(penalty(p))][0])
+
+
+def test_a_loss_may_print_its_predictions():
+    def loss(y, p):
+        print(p.numpy(), np.array(p), float(ops.mean(p)))
+        return ops.mean(0.3 * (y - p) ** 2 * np.array([1.5]), -1) + 1e-7
+
+    fit(regressor(loss=loss, run_eagerly=True), X, VALUES)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "compiled"])
+@pytest.mark.parametrize("name", ["round", "argmax"])
+def test_a_hand_written_loss_without_a_slope(wrap, name):
+    def loss(p):
+        ops.mean(ops.argmin(p, -1) > 0)  # A metric, which is not to blame.
+        return ops.mean(ops.cast(getattr(ops, name)(p), "float32") - 1)
+
+    model, line = classifier(), loss.__code__.co_firstlineno + 2
+    with pytest.raises(ValueError, match=rf"only through `{name}` \(.*, line {line}\)"):
+        wrap(lambda: step(model, loss))()
+
+
+def test_weights_behind_an_op_without_a_slope(mode):
+    model = stack(keras, layers.Dense(2), layers.Lambda(ops.floor), layers.Dense(1))
+    model.compile("sgd", "mse", **mode)
+    with pytest.warns(Notice, match="not trained. No gradient passes through `floor`"):
+        fit(model, X, VALUES)
 
 
 def test_numpy_may_look_at_predictions_under_a_tape():
@@ -205,7 +312,6 @@ def test_numpy_may_look_at_predictions_under_a_tape():
         action = np.random.default_rng(0).choice(3, p=np.squeeze(chances))
         mean = np.mean(chances)
         chances[0, action] * chances[0, np.argmax(chances)] + np.ones_like(chances)
-        chances * np.max(chances.numpy())
     assert f"{mean:.2f}" == "0.33" and type(np.mean(chances)) is np.float32
     assert round(mean, 2) == 0.33
     assert np.add(chances[0], np.ma.array([1, 2, 3], mask=[0, 1, 0])).count() == 2
@@ -213,7 +319,7 @@ def test_numpy_may_look_at_predictions_under_a_tape():
 
 def test_a_wrong_input_shape(mode, feed):
     with pytest.raises(ValueError, match=r"'dense.*\(4, 3\).*\(None, 4\)") as caught:
-        classifier(**mode).fit(**feed(X[:, :3], LABELS))
+        classifier(**mode).fit(**feed(X[:, :3], LABELS), shuffle=False)
     assert traceback.extract_tb(caught.tb)[-1].filename == __file__
 
 
@@ -222,6 +328,13 @@ def test_a_missing_batch_axis(mode, method):
     with pytest.raises(ValueError, match="batch axis") as caught:
         getattr(classifier(**mode), method)(X[0])
     assert traceback.extract_tb(caught.tb)[-1].filename == __file__
+
+
+@pytest.mark.parametrize("shape", [(784,), (40, 40, 3), (40, 40, 1)])
+def test_one_sample_that_is_longer_than_a_batch(shape):
+    model = keras.Sequential([keras.Input(shape), layers.Flatten(), layers.Dense(1)])
+    with pytest.raises(ValueError, match=rf"shape \({shape[0]},.*batch axis"):
+        model.predict(np.ones(shape), verbose=0)
 
 
 def test_tracebacks_end_in_the_users_layer(mode):

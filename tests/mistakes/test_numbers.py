@@ -1,13 +1,14 @@
 """Numbers are right, and agree everywhere."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import kerasish as keras
-from kerasish import layers, losses, metrics, ops
+from kerasish import layers, losses, metrics, ops, tf
 from kerasish.core.errors import Notice
 from tests.support.training import LABELS, VALUES, X, assert_same_logs, classifier, fit, two_heads
 
@@ -46,6 +47,39 @@ def test_padding_changes_nothing(mode):
     assert_allclose(model.evaluate(*padded, verbose=0), model.evaluate(x, y, verbose=0), 1e-6)
 
 
+@pytest.mark.parametrize("heads", [1, 3])
+def test_masked_losses_ignore_the_batch_size(mode, heads):
+    tokens = keras.Input((3,), dtype="int32")
+    steps = layers.Embedding(4, 4, mask_zero=True, embeddings_regularizer="l2")(tokens)
+    plain = layers.Embedding(4, 4)(tokens)
+    model = keras.Model(tokens, [steps, plain, layers.Identity()(plain)][:heads])
+    kinds = [partial(losses.SparseCategoricalCrossentropy, True, n) for n in (None, 1, None)]
+    options = {"loss": [kind() for kind in kinds[:heads]], "loss_weights": [2, 3, 4][:heads]}
+    model.compile(keras.optimizers.SGD(0.0), **options, **mode)
+    model.set_weights([X[:4]] * len(model.weights))
+    x = np.array([[1, 2, 3], [3, 0, 0], [0, 0, 0], [2, 1, 0], [1, 1, 1]])
+    whole = model.evaluate(x, [x] * heads, verbose=0, return_dict=True)
+    for size in 1, 2:
+        batches = [(x[n : n + size], [x[n : n + size]] * heads) for n in range(0, 5, size)]
+        assert_same_logs(model.evaluate(iter(batches), verbose=0, return_dict=True), whole, 1e-6)
+        assert_same_logs(fit(model, x, [x] * heads, size, epochs=1), whole, 1e-6)
+
+
+def test_a_mean_by_sample_weights_ignores_the_batch_size(mode, feed):
+    model = identity(loss=losses.MeanSquaredError("mean_with_sample_weight"), **mode)
+    data = np.zeros((3, 1)), np.r_[0.0, 0, 3], np.r_[1.0, 2, 6]
+    assert_allclose([model.evaluate(**feed(*data, size=size)) for size in (1, 2, 3)], 6)
+
+
+def test_narrow_targets_do_not_wrap_around_in_a_users_metric(mode):
+    class Signs(metrics.Sum):
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            super().update_state(2 * y_true - 1)
+
+    model = identity(loss="mse", metrics=[Signs()], **mode)
+    assert model.evaluate(LOGITS, YES.astype("uint8"), verbose=0)[1] == 2
+
+
 def test_dict_order_changes_nothing(mode):
     found = []
     for order in dict, lambda parts: dict(reversed(parts.items())):
@@ -74,6 +108,29 @@ def test_metrics_follow_a_from_logits_loss(mode, feed):
     loss, *shares, entropy = model.evaluate(**feed(LOGITS, YES))
     assert_allclose([*shares, entropy], [1, 1, 1, 1, 1, loss], 1e-6)
     assert model.fit(**feed(LOGITS, YES)).history["accuracy"] == [1]
+
+
+class OwnEntropy(losses.BinaryCrossentropy):
+    pass
+
+
+class OwnRecall(metrics.Recall):
+    pass
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        partial(losses.binary_crossentropy, from_logits=True),
+        lambda y, p: 2 * losses.BinaryCrossentropy(from_logits=True)(y, p),
+        tf.nn.sigmoid_cross_entropy_with_logits,
+        OwnEntropy(from_logits=True),
+    ],
+)
+def test_metrics_follow_logits_through_a_users_loss(mode, loss):
+    model = identity(loss=loss, metrics=["accuracy", OwnRecall()], **mode)
+    assert model.evaluate(LOGITS, YES, verbose=0)[1:] == [1, 1]
+    assert fit(model, LOGITS, YES, epochs=1)["accuracy"] == [1]
 
 
 def test_metrics_follow_categorical_logits(mode):
