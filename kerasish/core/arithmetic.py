@@ -35,6 +35,11 @@ from kerasish.core.tensor import Operand, Tensor
 
 _INTEGER = frozenset({int})
 _cast_to = cache(Cast)
+# The functions whose NumPy rules and gradients hold for complex numbers.
+_OF_COMPLEX = frozenset(
+    ["add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "equal", "not_equal"]
+)
+_TAKE_PARTS = "Take `ops.real`, `ops.imag`, `ops.abs` or `ops.view_as_real` of them first."
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
@@ -49,6 +54,8 @@ def cast(x: Any, dtype: Any) -> Tensor:
             f"Text and numbers do not mix, but {x.dtype.name} met {dtype.name}. Encode the text as "
             "numbers, or convert with `tf.strings.to_number` or `tf.strings.as_string`."
         )
+    if x.dtype.kind == "c" and dtype.kind not in "bc":
+        raise TypeError(f"Complex numbers were to become {dtype.name}. {_TAKE_PARTS}")
     return _cast_to(dtype)(x)
 
 
@@ -56,7 +63,10 @@ def apply(primitive: Elementwise, *values: Any) -> Tensor:
     """An elementwise primitive applied to `values`, promoted to a dtype that it takes."""
     operands = promote(*values) if len(values) > 1 else [convert(values[0])]
     dtype = operands[0].dtype
-    if dtype.kind not in primitive.kinds:
+    if dtype.kind == "c":
+        if primitive.name not in _OF_COMPLEX:
+            raise TypeError(f"{primitive} does not take complex numbers. {_TAKE_PARTS}")
+    elif dtype.kind not in primitive.kinds:
         if dtype.kind == "f":
             raise TypeError(f"{primitive} takes integers, but received {dtype}. Cast it first.")
         wider = INT32 if "i" in primitive.kinds else floatx()
@@ -107,7 +117,7 @@ right_shift = binary(elementwise.RIGHT_SHIFT, "`x1 >> x2`, which keeps the sign.
 
 def _dividing(primitive: Elementwise, x1: Any, x2: Any) -> Tensor:
     x1, x2 = promote(x1, x2)
-    if x2.dtype.kind != "f":
+    if x2.dtype.kind not in "fc":
         x2 = check(x2, x2 != 0, "Integer division by zero", "Guard the divisor, or cast to float.")
     return apply(primitive, x1, x2)
 
@@ -125,7 +135,7 @@ def mod(x1: Any, x2: Any) -> Tensor:
 def power(x1: Any, x2: Any) -> Tensor:
     """`x1 ** x2`. An integer to a negative integer power raises."""
     base, exponent = promote(x1, x2)
-    if base.dtype.kind != "f":
+    if base.dtype.kind not in "fc":
         problem = "An integer was raised to the negative power {value}"
         exponent = check(exponent, exponent >= 0, problem, "Cast the base to float.")
     if type(x2) in (int, float) and x2 in (1, 2, 3, 4) and base.dtype is not BOOL:
@@ -214,6 +224,8 @@ def reduce(combine: Elementwise, x: Any, axis: Any = None, keepdims: bool = Fals
     x = convert(x)
     if x.dtype.kind == "s":
         raise TypeError("Strings cannot be reduced like numbers. Use `tf.strings.reduce_join`.")
+    if x.dtype.kind == "c" and combine.name not in _OF_COMPLEX:
+        raise TypeError(f"Complex numbers have no {combine}. {_TAKE_PARTS}")
     axes = normalize_axes(axis, len(x.dims))
     if not axes:
         return x

@@ -85,7 +85,7 @@ def _cond_backward(
 def _active_carries(scan: Scan, wanted: Sequence[int], given: Sequence[int]) -> list[int]:
     """The carries that lie between a wanted operand and a result that has a gradient."""
     body = scan.body
-    floats = [n for n in range(scan.carries) if body.arguments[n].spec.dtype.kind == "f"]
+    floats = [n for n in range(scan.carries) if body.arguments[n].spec.dtype.kind in "fc"]
     reached, reaching, before = set(wanted), set(given), None
     while before != (before := len(reached) + len(reaching)):
         later = depending_on(body, [body.arguments[n] for n in reached])

@@ -7,7 +7,7 @@ import numpy as np
 from kerasish import core, tree
 from kerasish.core import dtypes
 from kerasish.core.detached import Detached
-from kerasish.core.dtypes import RANK, STRING, DType, as_dtype, floatx
+from kerasish.core.dtypes import COMPLEX64, RANK, STRING, DType, as_dtype, floatx
 from kerasish.core.shapes import Symbolic
 from kerasish.core.tensor import Operand, Tensor
 
@@ -47,7 +47,7 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
         return Tensor(_encoded(np.array(value, object)))
     if array.dtype == object and not any(leaf is None for leaf in array.flat):
         array = np.array(array.tolist())
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise TypeError(f"Expected numbers to make a tensor from, but received {value!r:.200}.")
     if hasattr(value, "__array__") or array.dtype.kind == "b":
         return Tensor(array.astype(as_dtype(array.dtype).numpy, copy=False))
@@ -57,6 +57,8 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
         return Tensor(array)  # At full width, so that the cast to `dtype` rounds only once.
     if array.dtype.kind == "f":
         return core.arithmetic.cast(Tensor(array), floatx())
+    if array.dtype.kind == "c":
+        return core.arithmetic.cast(Tensor(array), dtypes.promote(floatx(), COMPLEX64))
     narrow = array.astype(np.int32)
     return Tensor(narrow if array.dtype == np.int64 and (narrow == array).all() else array)
 
@@ -121,7 +123,9 @@ def promote(*values: Any) -> list[Tensor]:
     for value, tensor in zip(values, held, strict=True):
         if strong and not isinstance(value, leaders):
             own = _own_dtype(value, tensor)
-            if RANK[own.kind] > RANK[dtype.kind]:
+            if own.kind == "c":
+                dtype = dtypes.promote(dtype, COMPLEX64)
+            elif RANK[own.kind] > RANK[dtype.kind]:
                 dtype = floatx() if own.kind == "f" else own
             elif dtype.kind in "iu" and not _fits(tensor, dtype):
                 dtype = dtypes.promote(dtype, own)
@@ -136,14 +140,15 @@ def _takes(dtype: DType, value: Any) -> bool:
 
 
 def _unrounded(value: Any) -> Tensor:
-    return _from_python(value, floatx()) if isinstance(value, (list, tuple)) else convert(value)
+    is_python = isinstance(value, (complex, list, tuple))
+    return _from_python(value, floatx()) if is_python else convert(value)
 
 
 def _own_dtype(value: Any, tensor: Any) -> DType:
     """The dtype of `value` by itself; the weakest of its kind for a Python number."""
     if type(value) is float:
         return floatx()
-    return convert(value).dtype if isinstance(value, (int, list, tuple)) else tensor.dtype
+    return convert(value).dtype if isinstance(value, (int, complex, list, tuple)) else tensor.dtype
 
 
 def _fits(tensor: Tensor | int, dtype: DType) -> bool:

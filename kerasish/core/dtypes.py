@@ -1,5 +1,6 @@
 """Element types, and which one results when two meet."""
 
+import sys
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,10 +10,15 @@ from kerasish.core.errors import suggest
 from kerasish.core.settings import settings
 
 
+def _uses_tf() -> bool:
+    """Keras prints a dtype as its name, and TensorFlow has forms of its own."""
+    return "kerasish.tf" in sys.modules
+
+
 class DType(str):
     """An element type. It is its own name, as in Keras, and there is one instance of each.
 
-    `kind` is "b" (bool), "i" (signed), "u" (unsigned), "f" (float) or "s" (string).
+    `kind` is "b" (bool), "i" (signed), "u" (unsigned), "f" (float), "c" (complex) or "s" (string).
     """
 
     kind: str
@@ -47,7 +53,7 @@ class DType(str):
     is_floating = property(lambda self: self.kind == "f")
     is_integer = property(lambda self: self.kind in "iu")
     is_unsigned = property(lambda self: self.kind == "u")
-    is_complex = False
+    is_complex = property(lambda self: self.kind == "c")
     min = property(lambda self: self._range().min)
     max = property(lambda self: self._range().max)
 
@@ -62,10 +68,10 @@ class DType(str):
         return format(self.name, format_spec)
 
     def __str__(self) -> str:
-        return f"<dtype: {self.name!r}>"
+        return f"<dtype: {self.name!r}>" if _uses_tf() else self.name
 
     def __repr__(self) -> str:
-        return f"tf.{self.name}"
+        return f"tf.{self.name}" if _uses_tf() else repr(self.name)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, (np.dtype, type)):
@@ -89,6 +95,9 @@ BFLOAT16 = DType("bfloat16", "f", 16)
 ALL = {t.name: t for t in (BOOL, *SIGNED, *UNSIGNED, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
 # Its elements are `bytes`, in arrays of objects, which only NumPy rules handle.
 STRING = ALL["string"] = DType("string", "s", 64)
+# NumPy rules alone handle these too.
+COMPLEX64 = ALL["complex64"] = DType("complex64", "c", 64)
+COMPLEX128 = ALL["complex128"] = DType("complex128", "c", 128)
 
 
 def floatx() -> DType:
@@ -121,12 +130,14 @@ class _FromNumpy(dict[np.dtype, DType]):
 
 # A plain lookup, because every eager op makes a tensor.
 FROM_NUMPY = _FromNumpy()
-RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "s": 3}
+RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3, "s": 4}
 
 
 @cache
 def promote(a: DType, b: DType) -> DType:
     """The type that holds both. As in Keras, a float of any width wins over any integer."""
+    if {a, b} == {FLOAT64, COMPLEX64}:
+        return COMPLEX128
     if RANK[a.kind] != RANK[b.kind]:
         return a if RANK[a.kind] > RANK[b.kind] else b
     if a.kind == b.kind:

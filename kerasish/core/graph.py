@@ -137,9 +137,9 @@ class Graph:
 
     @cached_property
     def holds_text(self) -> bool:
-        """Whether strings occur in it, or in the body of a loop or a branch."""
+        """Whether strings or complex numbers occur in it, or in the body of a loop or a branch."""
         parameters = tree.flatten([list(vars(node.primitive).values()) for node in self.nodes])
-        return any(node.spec.dtype.kind == "s" for node in (*self.inputs, *self.nodes)) or any(
+        return any(node.spec.dtype.kind in "cs" for node in (*self.inputs, *self.nodes)) or any(
             body.holds_text for body in parameters if isinstance(body, Graph)
         )
 

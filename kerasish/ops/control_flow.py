@@ -16,9 +16,13 @@ from kerasish.core.dtypes import BOOL, RANK
 from kerasish.core.errors import NotConcrete
 from kerasish.core.primitives.control import Cond, Scan, While, fits
 from kerasish.core.primitives.views import Iota
-from kerasish.core.shapes import can_match, common_size, larger
+from kerasish.core.shapes import can_match, common_size, larger, normalize_axis
+from kerasish.ops.shaping import along, expand_dims, flip, moveaxis, squeeze, stack
 
-__all__ = ["cond", "fori_loop", "map", "scan", "switch", "vectorized_map", "while_loop"]
+__all__ = [
+    "associative_scan", "cond", "fori_loop", "map", "scan", "switch", "vectorized_map",
+    "while_loop",
+]  # fmt: skip
 
 # A compiled loop whose body cannot be traced by itself is unrolled, up to this length.
 _LONGEST_UNROLLED = 64
@@ -173,6 +177,52 @@ def scan(
         results = closed.apply(loop, *starts, *sequences)
         return _packed(init, results[: len(starts)]), _packed(y, results[len(starts) :])
     return unrolled(f, init, xs, size, reverse)
+
+
+def _prefixes(join: Callable[..., list[Tensor]], xs: list[Tensor], axis: int) -> list[Tensor]:
+    """Scans the joined pairs, which gives every second result, and then fills in between them."""
+
+    def cut(tensors: list[Tensor], *bounds: int | None) -> list[Tensor]:
+        return [along(x, axis, slice(*bounds)) for x in tensors]
+
+    if (size := xs[0].dims[axis]) < 2:
+        return xs
+    odd = _prefixes(join, join(cut(xs, 0, -1, 2), cut(xs, 1, None, 2)), axis)
+    if size == 2:
+        return [arithmetic.concatenate(pair, axis) for pair in zip(cut(xs, 1), odd, strict=True)]
+    even = join(cut(odd, (size - 1) // 2), cut(xs, 2, None, 2))
+    outs = []
+    for first, second, third in zip(cut(xs, 1), odd, even, strict=True):
+        pairs = stack([*cut([second], (size - 1) // 2), third], axis + 1)
+        dims = (*first.dims[:axis], (size - 1) // 2 * 2, *first.dims[axis + 1 :])
+        last = cut([second], -1, None) * (1 - size % 2)
+        outs.append(arithmetic.concatenate([first, arithmetic.reshape(pairs, dims), *last], axis))
+    return outs
+
+
+def associative_scan(
+    f: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
+) -> Any:
+    """`[a, f(a, b), f(f(a, b), c), ...]` along `axis`, for an associative `f` of whole slices.
+
+    It takes a logarithmic number of steps if the length is known, and is a `scan` otherwise.
+    """
+    xs = [flip(x, axis) if reverse else x for x in _tensors(elems)]
+    size = _length_of([moveaxis(x, axis, 0) for x in xs], None)
+    axis = normalize_axis(axis, xs[0].ndim)
+
+    def join(left: Sequence[Tensor], right: Sequence[Tensor]) -> list[Tensor]:
+        return _tensors(f(_packed(elems, left), _packed(elems, right)))
+
+    if isinstance(size, Symbolic):
+        rows = [expand_dims(moveaxis(x, axis, 0), axis + 1) for x in xs]
+        rest = scan(lambda *pair: (join(*pair),) * 2, [x[0] for x in rows], [x[1:] for x in rows])
+        rows = [arithmetic.concatenate([x[:1], y]) for x, y in zip(rows, rest[1], strict=True)]
+        outs = [moveaxis(squeeze(x, axis + 1), 0, axis) for x in rows]
+        outs = [arithmetic.reshape(out, x.dims) for out, x in zip(outs, xs, strict=True)]
+    else:
+        outs = _prefixes(join, xs, axis)
+    return _packed(elems, [flip(x, axis) if reverse else x for x in outs])
 
 
 def map(f: Callable[[Any], Any], xs: Any) -> Any:

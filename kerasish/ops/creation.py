@@ -8,6 +8,7 @@ from kerasish.core import Size, Symbolic, Tensor, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, full, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT64
+from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.elementwise import IDENTITY
 from kerasish.core.primitives.views import Iota
 from kerasish.core.shapes import is_static, larger
@@ -16,9 +17,9 @@ from kerasish.ops import tensors
 from kerasish.ops.shaping import moveaxis
 
 __all__ = [
-    "arange", "array", "copy", "empty", "empty_like", "eye", "full", "full_like", "identity",
-    "linspace", "logspace", "meshgrid", "ones", "ones_like", "tri", "tril", "triu", "zeros",
-    "zeros_like",
+    "arange", "array", "copy", "empty", "empty_like", "eye", "full", "full_like", "geomspace",
+    "identity", "linspace", "logspace", "meshgrid", "ones", "ones_like", "tri", "tril", "triu",
+    "vander", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -121,6 +122,31 @@ def logspace(
     """`base` to the powers `linspace(start, stop, num)`."""
     dtype = tensors.as_float(promote(start, stop)[0]).dtype if dtype is None else dtype
     return cast(base ** linspace(start, stop, num, endpoint, dtype=FLOAT64, axis=axis), dtype)
+
+
+def geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Tensor:
+    """`num` values from `start` to `stop`, which have one sign, with a constant ratio."""
+    dtype = tensors.as_float(promote(start, stop)[0]).dtype if dtype is None else as_dtype(dtype)
+    start, stop = convert(start, FLOAT64), convert(stop, FLOAT64)
+    ratio = stop / start
+    problem, fix = "geomspace has ends in the ratio {value}", "Give two of one sign, and not 0."
+    ratio = check(ratio, (ratio > 0) & (ratio < np.inf), problem, fix)
+    shares = linspace(0, 1, num, endpoint, dtype=FLOAT64)
+    shares = reshape(shares, shares.dims + (1,) * ratio.ndim)
+    values = where(shares == 1, stop, start * ratio**shares)
+    # Rounding must not take a whole number down to the one below it.
+    return cast(moveaxis(values if dtype.kind == "f" else values * (1 + 1e-14), 0, axis), dtype)
+
+
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
+    """A row for each element of a vector, with its powers from `N - 1` down to 0, or rising."""
+    x = convert(x)
+    if x.ndim != 1:
+        raise ValueError(f"vander received shape {x.shape}, but expected a vector.")
+    (count,) = as_dims(x.dims[0] if N is None else N)
+    return x[:, None] ** cast(positions(count)[:: 1 if increasing else -1], x.dtype)
 
 
 def _above_diagonal(rows: Size, columns: Size | None) -> Tensor:

@@ -6,7 +6,6 @@ from typing import Any
 
 from kerasish.core import Tensor, arithmetic, convert
 from kerasish.core.arithmetic import (
-    absolute,
     add,
     binary,
     cast,
@@ -27,22 +26,23 @@ from kerasish.core.arithmetic import (
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import BOOL, FLOAT64, INT32
 from kerasish.core.primitives import elementwise
+from kerasish.ops.complex import imag, real
 from kerasish.ops.tensors import as_float, largest, stop_gradient, widened
 
 __all__ = [
     "abs", "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
     "arctanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "ceil", "clip", "cos", "cosh", "deg2rad", "divide",
-    "divide_no_nan", "equal", "exp", "exp2", "expm1", "floor", "floor_divide", "greater",
-    "greater_equal", "hypot", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
-    "left_shift", "less", "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply",
-    "nan_to_num", "negative", "not_equal", "power", "rad2deg", "reciprocal", "right_shift", "round",
-    "select", "sign", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "true_divide",
-    "trunc",
+    "bitwise_right_shift", "bitwise_xor", "ceil", "clip", "copysign", "cos", "cosh", "deg2rad",
+    "divide", "divide_no_nan", "equal", "exp", "exp2", "expm1", "fabs", "float_power", "floor",
+    "floor_divide", "fmod", "greater", "greater_equal", "heaviside", "hypot", "isclose", "isfinite",
+    "isinf", "isnan", "isneginf", "isposinf", "left_shift", "less", "less_equal", "log", "log10",
+    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "maximum", "minimum", "mod", "multiply", "nan_to_num", "negative", "not_equal",
+    "power", "rad2deg", "reciprocal", "right_shift", "round", "select", "sign", "signbit", "sin",
+    "sinc", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
 ]  # fmt: skip
 
-abs, true_divide = absolute, divide
+true_divide = divide
 sign = unary(elementwise.SIGN, "-1, 0 or 1, in the dtype of `x`.")
 floor = unary(elementwise.FLOOR, "The greatest whole number up to `x`, as a float.")
 ceil = unary(elementwise.CEIL, "The least whole number from `x` up, as a float.")
@@ -58,6 +58,53 @@ erf = unary(elementwise.ERF, "The error function.")
 arctan2 = binary(elementwise.ARCTAN2, "The angle of the point `(x2, x1)`, from -pi to pi.")
 maximum = binary(elementwise.MAXIMUM, "The greater of the two, or NaN. A tie splits the gradient.")
 minimum = binary(elementwise.MINIMUM, "The lesser of the two, or NaN. A tie splits the gradient.")
+
+
+def absolute(x: Any) -> Tensor:
+    """`|x|`. Its gradient at 0 is 0."""
+    x = convert(x)
+    return hypot(real(x), imag(x)) if x.dtype.kind == "c" else arithmetic.absolute(x)
+
+
+abs = absolute
+
+
+def fabs(x: Any) -> Tensor:
+    """`|x|`, as a float."""
+    return absolute(as_float(x))
+
+
+def signbit(x: Any) -> Tensor:
+    """Whether `x` is below 0, or is -0.0."""
+    x = widened(as_float(x))
+    return where(x == 0, 1 / x, x) < 0
+
+
+def copysign(x1: Any, x2: Any) -> Tensor:
+    """The size of `x1` with the sign of `x2`."""
+    x1, x2 = map(as_float, promote(x1, x2))
+    return where(signbit(x1) != signbit(x2), -x1, x1)
+
+
+def fmod(x1: Any, x2: Any) -> Tensor:
+    """The remainder of a division that rounds towards zero, which has the sign of `x1`."""
+    x1, x2 = promote(x1, x2)
+    # With equal signs, `mod` is exact. An integer's sign cannot always be changed.
+    if x1.dtype.kind == "f":
+        return mod(x1, copysign(x2, x1))
+    rest = mod(x1, x2)
+    return where((rest != 0) & ((x1 < 0) != (x2 < 0)), rest - x2, rest)
+
+
+def float_power(x1: Any, x2: Any) -> Tensor:
+    """`x1 ** x2`, as floats."""
+    return power(*map(as_float, promote(x1, x2)))
+
+
+def heaviside(x1: Any, x2: Any) -> Tensor:
+    """0 below zero, `x2` at zero, and 1 above."""
+    x1, x2 = map(as_float, promote(x1, x2))
+    return where(x1 == 0, x2, where(x1 < 0, 0, sign(x1)))
 
 
 def greater(x1: Any, x2: Any) -> Tensor:
@@ -161,8 +208,9 @@ def nan_to_num(
 ) -> Tensor:
     """`x` with NaN and infinities replaced; the latter by the extreme finite values by default."""
     x = convert(x)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return x
+    x = as_float(x)
     finite = where(isposinf(x), largest(x.dtype) if posinf is None else posinf, x)
     finite = where(isneginf(x), -largest(x.dtype) if neginf is None else neginf, finite)
     return where(isnan(x), nan, finite)
@@ -189,10 +237,10 @@ def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
 def round(x: Any, decimals: int = 0) -> Tensor:
     """`x` rounded to `decimals` places, with halves going to the even neighbour."""
     x = convert(x)
-    if decimals >= 0 and x.dtype.kind != "f":
+    if decimals >= 0 and x.dtype.kind in "biu":
         return x
     if decimals == 0:
-        return elementwise.ROUND(x)
+        return arithmetic.apply(elementwise.ROUND, x)
     wide, scale = widened(x) if x.dtype.kind == "f" else cast(x, FLOAT64), 10.0**decimals
     if decimals < 0:  # Only the positive powers of ten are exact.
         return cast(round(wide / 10.0**-decimals) * 10.0**-decimals, x.dtype)
@@ -202,7 +250,7 @@ def round(x: Any, decimals: int = 0) -> Tensor:
 def trunc(x: Any) -> Tensor:
     """`x` rounded towards zero."""
     x = convert(x)
-    return where(x < 0, ceil(x), floor(x)) if x.dtype.kind == "f" else x
+    return x if x.dtype.kind in "biu" else where(x < 0, ceil(x), floor(x))
 
 
 def square(x: Any) -> Tensor:
@@ -271,6 +319,13 @@ def logaddexp(x1: Any, x2: Any) -> Tensor:
     return high + log1p(exp(where((high == low) & isinf(high), 0, low - high)))
 
 
+def logaddexp2(x1: Any, x2: Any) -> Tensor:
+    """`log2(2**x1 + 2**x2)`, accurate even where those would overflow."""
+    x1, x2 = map(as_float, promote(x1, x2))
+    wide = [cast(x, FLOAT64) * math.log(2) for x in (x1, x2)]
+    return cast(logaddexp(*wide) / math.log(2), x1.dtype)
+
+
 def deg2rad(x: Any) -> Tensor:
     """Degrees as radians."""
     return as_float(x) * (math.pi / 180)
@@ -284,6 +339,16 @@ def rad2deg(x: Any) -> Tensor:
 def tan(x: Any) -> Tensor:
     """The tangent of radians."""
     return sin(x) / cos(x)
+
+
+def sinc(x: Any) -> Tensor:
+    """`sin(pi * x) / (pi * x)`, which is 1 at 0."""
+    turn = math.pi * as_float(x)
+    # Near 0, the series keeps the slope that the quotient would lose to rounding.
+    is_small = absolute(turn) < 0.03
+    square = where(is_small, turn, 0) ** 2
+    series = 1 - square * (1 - square * (1 - square / 42) / 20) / 6
+    return where(is_small, series, sin(turn) / where(is_small, 1, turn))
 
 
 def arcsin(x: Any) -> Tensor:

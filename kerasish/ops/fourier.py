@@ -12,6 +12,7 @@ from kerasish.core.dtypes import FLOAT64, floatx
 from kerasish.core.primitives.convolution import Overlap, Windows
 from kerasish.core.shapes import can_match, is_static, larger, smaller
 from kerasish.ops import elementwise, special
+from kerasish.ops.complex import joined, parted
 from kerasish.ops.creation import positions
 from kerasish.ops.host import by_numpy
 from kerasish.ops.padding import pad
@@ -26,15 +27,7 @@ Pair = tuple[Tensor, Tensor]
 _LONGEST_DIRECT = 1024
 
 
-# The NumPy rules hold a complex number on a last axis of 2.
-def _joined(parts: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(parts).view(np.result_type(parts, np.complex64))[..., 0]
-
-
-def _parted(z: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(z)[..., None].view(z.real.dtype)
-
-
+# The NumPy rules hold a complex number on a last axis of 2, which every executor can store.
 def _fft_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, rank: int) -> Tensor:
     # Swapping the two parts before and after turns the transform into its adjoint.
     return flip(_fft(x.dims, flip(grad, -1), options=(rank,)), -1)
@@ -55,10 +48,10 @@ def _irfft_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, length:
 
 
 _fft = by_numpy(
-    "fft", lambda x, rank: _parted(np.fft.fftn(_joined(x), axes=range(-rank, 0))), _fft_gradient
+    "fft", lambda x, rank: parted(np.fft.fftn(joined(x), axes=range(-rank, 0))), _fft_gradient
 )
-_rfft = by_numpy("rfft", lambda x: _parted(np.fft.rfft(x)), _rfft_gradient)
-_irfft = by_numpy("irfft", lambda x, length: np.fft.irfft(_joined(x), length), _irfft_gradient)
+_rfft = by_numpy("rfft", lambda x: parted(np.fft.rfft(x)), _rfft_gradient)
+_irfft = by_numpy("irfft", lambda x, length: np.fft.irfft(joined(x), length), _irfft_gradient)
 
 
 def _signal(x: Any, rank: int = 1) -> Tensor:

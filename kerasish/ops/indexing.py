@@ -1,6 +1,7 @@
 """Reads the elements at indices. An index that is out of range raises."""
 
 import builtins
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +15,13 @@ from kerasish.core.primitives.views import Pad
 from kerasish.core.shapes import Size, from_start, is_static, larger, normalize_axis, smaller
 from kerasish.ops import reductions
 from kerasish.ops.creation import positions
-from kerasish.ops.shaping import along, flat_or_axis, moveaxis
+from kerasish.ops.shaping import along, flat_or_axis, moveaxis, ravel
 from kerasish.ops.tensors import refuse_sparse, widened
 
-__all__ = ["diag", "diagonal", "get_item", "nonzero", "take", "take_along_axis", "trace", "where"]
+__all__ = [
+    "diag", "diagflat", "diagonal", "get_item", "nonzero", "take", "take_along_axis", "trace",
+    "unravel_index", "where",
+]  # fmt: skip
 
 
 def get_item(x: Any, key: Any) -> Tensor:
@@ -116,6 +120,20 @@ def diag(x: Any, k: int = 0) -> Tensor:
     side = x.dims[0] + abs(k)
     square = arithmetic.where(positions(x.dims[0], 0, 2) == positions(x.dims[0]), x, False)
     return Pad((side, side), (max(-k, 0), max(k, 0)), (1, 1))(square)
+
+
+def diagflat(x: Any, k: int = 0) -> Tensor:
+    """The square matrix that has the flattened `x` as diagonal `k`."""
+    return diag(ravel(x), k)
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
+    """The coordinates in `shape` of indices into the flattened tensor."""
+    dims = as_dims(shape)
+    flat, places = checked_index(indices, math.prod(dims)), []
+    for size in dims[::-1]:
+        flat, places = flat // size, [flat % size, *places]
+    return tuple(places)
 
 
 def one_hot(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,25 @@ from kerasish.core.conversion import promote
 from kerasish.core.dtypes import INT32
 from kerasish.core.shapes import broadcast_dims, can_match, normalize_axes, smaller
 from kerasish.ops import elementwise, reductions
+from kerasish.ops.complex import real
 from kerasish.ops.creation import eye, positions, tril, triu
 from kerasish.ops.host import by_numpy
 from kerasish.ops.indexing import take_along_axis
 from kerasish.ops.padding import pad
 from kerasish.ops.shaping import expand_dims, moveaxis, swapaxes
 from kerasish.ops.tensors import as_float, stop_gradient
+from kerasish.ops.transforms import jvp
 
 __all__ = [
-    "cholesky", "cholesky_inverse", "det", "eigh", "inv", "logdet", "lstsq", "lu_factor",
-    "matrix_power", "matrix_rank", "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular",
-    "svd",
+    "cholesky", "cholesky_inverse", "det", "eig", "eigh", "inv", "jvp", "logdet", "lstsq",
+    "lu_factor", "matrix_power", "matrix_rank", "norm", "pinv", "qr", "slogdet", "solve",
+    "solve_triangular", "svd",
 ]  # fmt: skip
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
 
 
 def _rule(name: str, function: Any, gradient: Any = None, part: Any = ...) -> Callable[..., Tensor]:
@@ -145,6 +152,28 @@ def eigh(x: Any) -> tuple[Tensor, Tensor]:
     """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
     x = _matrices(x)
     return _eigh_values(x.dims[:-1], x), _eigh_vectors(x.dims, x)
+
+
+def _eig_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    vectors = _eig_vectors(x.dims, stop_gradient(x), dtype=out.dtype)
+    by_x = _eig_slope(x.dims, vectors, grad, x)
+    return by_x if x.dtype.kind == "c" else real(by_x)
+
+
+def _through_vectors(vectors: np.ndarray, grad: np.ndarray, x: np.ndarray) -> np.ndarray:
+    # `x` is an operand only so that asking for a second derivative raises.
+    return np.linalg.solve(vectors.mT, grad[..., None] * vectors.mT)
+
+
+def eig(x: Any) -> EigResult:
+    """The complex eigenvalues of any square matrix, and its unit eigenvectors as columns.
+
+    Only the values have a gradient. For symmetric matrices, `eigh` is real, sorted and quicker.
+    """
+    x = convert(x)
+    _matrices(real(x))
+    dtype = promote(x, 1j)[0].dtype
+    return EigResult(_eig_values(x.dims[:-1], x, dtype=dtype), _eig_vectors(x.dims, x, dtype=dtype))
 
 
 def _refuse_full(out: Tensor, x: Tensor) -> None:
@@ -313,6 +342,9 @@ _log_det = _rule("log_det", np.linalg.slogdet, _log_det_gradient, 1)
 _cholesky = _rule("cholesky", np.linalg.cholesky, _cholesky_gradient)
 _eigh_values = _rule("eigh_values", np.linalg.eigvalsh, _eigenvalue_gradient)
 _eigh_vectors = _rule("eigh_vectors", np.linalg.eigh, _eigenvector_gradient, 1)
+_eig_values = _rule("eig_values", np.linalg.eig, _eig_gradient, 0)
+_eig_vectors = _rule("eig_vectors", np.linalg.eig, part=1)
+_eig_slope = _rule("eig_slope", _through_vectors)
 _q = _rule("qr_q", np.linalg.qr, _q_gradient, 0)
 _r = _rule("qr_r", np.linalg.qr, _r_gradient, 1)
 _singular_values = _rule("svd_s", np.linalg.svdvals, _singular_value_gradient)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kerasish.core import Tensor, as_dtype, convert
-from kerasish.core.arithmetic import cast, concatenate, reduce, reshape, where
+from kerasish.core.arithmetic import cast, multiply, reduce, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import BOOL, INT32, UINT32
 from kerasish.core.primitive import Primitive
@@ -17,8 +17,9 @@ from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY
 from kerasish.core.primitives.reductions import ArgExtreme, CumulativeSum, Reduce
 from kerasish.core.primitives.views import Broadcast
 from kerasish.core.shapes import can_match, normalize_axes
+from kerasish.ops.control_flow import associative_scan
 from kerasish.ops.elementwise import exp, isclose, isfinite, log, sqrt, square
-from kerasish.ops.shaping import along, flat_or_axis, squeeze
+from kerasish.ops.shaping import flat_or_axis, squeeze
 from kerasish.ops.tensors import as_float, stop_gradient, widened
 
 __all__ = [
@@ -114,7 +115,8 @@ def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
 
 def mean(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The average, as a float."""
-    x = as_float(x)
+    x = convert(x)
+    x = x if x.dtype.kind in "fc" else as_float(x)
     if x.node is None and x.dtype.bits > 16 and x.dims and (axis is None or type(axis) is int):
         return _eager_mean(axis, keepdims, x.dims)(x)
     axes = normalize_axes(axis, x.ndim)
@@ -150,7 +152,7 @@ def var(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return cast(mean(square(wide - mean(wide, axis, keepdims=True)), axis, keepdims), x.dtype)
 
 
-def _root(total: Tensor, order: float = 2) -> Tensor:
+def root(total: Tensor, order: float = 2) -> Tensor:
     """`total ** (1 / order)`, with a gradient of 0 at 0, where it would become NaN."""
     is_zero = total == 0
     safe = where(is_zero, 1, total)
@@ -160,7 +162,7 @@ def _root(total: Tensor, order: float = 2) -> Tensor:
 def std(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The square root of `var`. Where all of the elements are equal, its gradient is 0."""
     x = as_float(x)
-    return cast(_root(var(widened(x), axis, keepdims)), x.dtype)
+    return cast(root(var(widened(x), axis, keepdims)), x.dtype)
 
 
 def average(x: Any, axis: Axes = None, weights: Any = None) -> Tensor:
@@ -197,14 +199,10 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 
 def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
-    """Running products along `axis`, whose size must be known, or through the flattened `x`."""
+    """Running products along `axis`, or through the flattened `x`."""
     x, axis = _running(x, axis, dtype)
-    # Each round doubles the length of the runs. Nothing is divided, so zeros have true gradients.
-    for doublings in range((int(x.dims[axis] or 1) - 1).bit_length()):
-        done = 1 << doublings
-        rest = along(x, axis, slice(done, None)) * along(x, axis, slice(-done))
-        x = concatenate([along(x, axis, slice(done)), rest], axis)
-    return x
+    # Nothing is divided, so zeros have true gradients.
+    return associative_scan(multiply, x, axis=axis)
 
 
 def _running(x: Any, axis: int | None, dtype: Any) -> tuple[Tensor, int]:
@@ -217,7 +215,7 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
     x = as_float(x)
     wide, axes = widened(x), normalize_axes(axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
-        out = _root(sum(square(wide), axes, keepdims=True))
+        out = root(sum(square(wide), axes, keepdims=True))
     elif len(axes) == 1 and not isinstance(ord, str):
         out = _vector_norm(abs(wide), ord, axes)
     elif len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
@@ -237,4 +235,4 @@ def _vector_norm(sizes: Tensor, order: float, axes: tuple[int, ...]) -> Tensor:
         return (max if order > 0 else min)(sizes, axes, keepdims=True)
     if order in (0, 1):
         return sum(sizes if order else sizes != 0, axes, keepdims=True)
-    return _root(sum(sizes**order, axes, keepdims=True), order)
+    return root(sum(sizes**order, axes, keepdims=True), order)

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from kerasish.core import Symbolic, Tensor, convert
+from kerasish.core import Symbolic, Tensor, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, concatenate, reshape, transpose
 from kerasish.core.conversion import promote
 from kerasish.core.primitives.views import Iota
 from kerasish.core.shapes import can_match, is_static, larger, normalize_axes, normalize_axis
 from kerasish.ops import tensors
+from kerasish.ops.host import by_numpy
 
 __all__ = [
-    "append", "array_split", "broadcast_to", "concatenate", "diff", "expand_dims", "flip", "hstack",
-    "moveaxis", "ndim", "ravel", "repeat", "reshape", "roll", "rot90", "size", "split", "squeeze",
-    "stack", "swapaxes", "tile", "transpose", "vstack",
+    "append", "array_split", "broadcast_to", "column_stack", "concatenate", "diff", "dsplit",
+    "dstack", "expand_dims", "flip", "fliplr", "flipud", "hsplit", "hstack", "moveaxis", "ndim",
+    "ravel", "repeat", "reshape", "roll", "rot90", "size", "split", "squeeze", "stack", "swapaxes",
+    "tile", "transpose", "view", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -125,6 +127,16 @@ def vstack(xs: Sequence[Any]) -> Tensor:
     return concatenate([_at_least(x, 2) for x in promote(*xs)])
 
 
+def column_stack(xs: Sequence[Any]) -> Tensor:
+    """Tensors joined along axis 1, with each vector as one column."""
+    return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in promote(*xs)], 1)
+
+
+def dstack(xs: Sequence[Any]) -> Tensor:
+    """Tensors joined along axis 2, with each matrix, or vector as a row, as one layer."""
+    return concatenate([x if x.ndim > 2 else _at_least(x, 2)[..., None] for x in promote(*xs)], 2)
+
+
 def append(x1: Any, x2: Any, axis: int | None = None) -> Tensor:
     """`x2` joined to the end of `x1`. With no `axis`, both are flattened."""
     parts = promote(x1, x2)
@@ -158,6 +170,21 @@ def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]
     return _split(x, indices_or_sections, axis, evenly=False)
 
 
+def vsplit(x: Any, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 0."""
+    return split(x, indices_or_sections, 0)
+
+
+def hsplit(x: Any, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 1, or along a vector."""
+    return split(x, indices_or_sections, min(ndim(x) - 1, 1))
+
+
+def dsplit(x: Any, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 2."""
+    return split(x, indices_or_sections, 2)
+
+
 def tile(x: Any, repeats: Any) -> Tensor:
     """The whole of `x` repeated along each axis. Missing counts, at the front, are 1."""
     counts = as_dims(repeats)
@@ -185,6 +212,16 @@ def flip(x: Any, axis: int | Sequence[int] | None = None) -> Tensor:
     x = convert(x)
     axes = normalize_axes(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def flipud(x: Any) -> Tensor:
+    """`x` with axis 0 reversed."""
+    return flip(x, 0)
+
+
+def fliplr(x: Any) -> Tensor:
+    """`x` with axis 1 reversed."""
+    return flip(x, 1)
 
 
 def roll(x: Any, shift: Any, axis: int | Sequence[int] | None = None) -> Tensor:
@@ -221,3 +258,25 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
         later, earlier = along(a, axis, slice(1, None)), along(a, axis, slice(-1))
         a = later != earlier if a.dtype.kind == "b" else later - earlier
     return a
+
+
+def _viewed(x: np.ndarray, dtype: str) -> np.ndarray:
+    return np.ascontiguousarray(x).view(as_dtype(dtype).numpy)
+
+
+_view = by_numpy("view", _viewed)
+
+
+def view(x: Any, dtype: Any = None) -> Tensor:
+    """The bits of `x` read as `dtype`. A dtype of another width changes the last axis."""
+    x = convert(x)
+    dtype = x.dtype if dtype is None else as_dtype(dtype)
+    if dtype is x.dtype:
+        return x
+    bits = math.prod(x.dims[-1:]) * x.dtype.bits
+    if "s" in (x.dtype.kind, dtype.kind) or not (
+        can_match(bits % dtype.bits, 0) if x.ndim else bits == dtype.bits
+    ):
+        raise ValueError(f"The last axis of {x.dtype}{list(x.shape)} is no whole row of {dtype}.")
+    dims = (*x.dims[:-1], bits // dtype.bits) if x.ndim else ()
+    return _view(dims, tensors.stop_gradient(x), dtype=dtype, options=(dtype.name,))

@@ -12,6 +12,7 @@ import kerasish
 from kerasish import ops, tree
 from kerasish.core.settings import settings
 from tests.ops.cases import CASES
+from tests.ops.more_cases import MORE
 from tests.support.checking import assert_gradients_match_finite_differences, run_compiled
 
 
@@ -82,3 +83,14 @@ def test_signatures_are_those_of_keras(path):
     assert [n for n in names if outline(getattr(ours, n)) != outline(getattr(theirs, n))] == []
     if path.startswith("ops"):
         assert [n for n in dir(ours) if callable(getattr(ours, n)) and n not in names] == []
+
+
+@pytest.mark.parametrize("name", MORE)
+def test_functional_models_save_it(name, tmp_path):
+    case = CASES[name]
+    shapes = [(None, *shape[1:]) if case.symbolic else shape for shape in case.shapes]
+    inputs = [kerasish.Input(batch_shape=shape) for shape in shapes]
+    model = kerasish.Model(inputs, tree.flatten(case.call(ops, *inputs)))
+    model.save(tmp_path / "model.keras")
+    loaded = kerasish.saving.load_model(tmp_path / "model.keras")
+    assert_matches(name, tree.flatten(loaded(case.inputs("float32"))))

@@ -237,7 +237,10 @@ class Cast(Primitive):
         return Spec(x.dims, self.dtype)
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        out = x.astype(self.dtype.numpy)
+        # Only a gradient goes from complex to real.
+        out = (x.real if x.dtype.kind == "c" and self.dtype.kind == "f" else x).astype(
+            self.dtype.numpy
+        )
         if self.dtype.kind in "iu" and x.dtype.kind not in "biu":
             # What a processor does with these differs, and executors must agree.
             low, high = limits(self.dtype)

@@ -3,6 +3,7 @@
 from kerasish.ops.activations import *
 from kerasish.ops.attention import *
 from kerasish.ops.blocks import *
+from kerasish.ops.complex import polar
 from kerasish.ops.convolution import *
 from kerasish.ops.crossentropy import *
 from kerasish.ops.ctc import *
