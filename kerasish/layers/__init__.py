@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from kerasish.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
     from kerasish.layers.added import AddLoss, AddMetric
     from kerasish.layers.attention import AdditiveAttention, Attention
+    from kerasish.layers.audio import MelSpectrogram, STFTSpectrogram
     from kerasish.layers.batch_normalization import BatchNormalization
     from kerasish.layers.convolution import (
         Conv1D,
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
         SeparableConvolution2D,
     )
     from kerasish.layers.einsum_dense import EinsumDense
-    from kerasish.layers.embedding import Embedding, Masking
+    from kerasish.layers.embedding import Embedding, Masking, ReversibleEmbedding
     from kerasish.layers.global_pooling import (
         GlobalAveragePooling1D,
         GlobalAveragePooling2D,
@@ -48,6 +49,37 @@ if TYPE_CHECKING:
         GlobalMaxPooling1D,
         GlobalMaxPooling2D,
         GlobalMaxPooling3D,
+    )
+    from kerasish.layers.images.colours import (
+        RandomBrightness,
+        RandomColorDegeneration,
+        RandomContrast,
+        RandomErasing,
+        RandomGaussianBlur,
+        RandomGrayscale,
+        RandomHue,
+        RandomInvert,
+        RandomPosterization,
+        RandomSaturation,
+        RandomSharpness,
+        Solarization,
+    )
+    from kerasish.layers.images.histograms import (
+        AutoContrast,
+        ContrastLimitedAdaptiveHistogramEqualization,
+        Equalization,
+    )
+    from kerasish.layers.images.mixing import CutMix, MixUp, Mosaic
+    from kerasish.layers.images.policies import AugMix, Pipeline, RandAugment, RandomColorJitter
+    from kerasish.layers.images.sizes import CenterCrop, RandomCrop, Resizing
+    from kerasish.layers.images.warps import (
+        RandomElasticTransform,
+        RandomFlip,
+        RandomPerspective,
+        RandomRotation,
+        RandomShear,
+        RandomTranslation,
+        RandomZoom,
     )
     from kerasish.layers.input_layer import Input, InputLayer
     from kerasish.layers.input_spec import InputSpec
@@ -137,6 +169,7 @@ if TYPE_CHECKING:
     from kerasish.layers.tabular.hashing import HashedCrossing, Hashing
     from kerasish.layers.tabular.lookup import IntegerLookup, StringLookup
     from kerasish.layers.tabular.text_vectorization import TextVectorization
+    from kerasish.layers.wrapper import Wrapper
     from kerasish.serialization import deserialize, serialize
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

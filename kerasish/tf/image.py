@@ -11,6 +11,7 @@ from kerasish.core.dtypes import FLOAT32
 from kerasish.core.primitives.checks import check
 from kerasish.core.shapes import larger, smaller
 from kerasish.ops.image.boxes import sample_boxes, suppress_overlaps
+from kerasish.ops.image.colours import contrasted, recoloured
 from kerasish.ops.image.geometry import image_axes
 from kerasish.tf.codecs import *  # noqa: F403
 from kerasish.tf.codecs import convert_image_dtype
@@ -55,14 +56,8 @@ def _by_pixel(function: Op) -> Op:
     return wraps(function)(apply)
 
 
-def _blended(image: Tensor, factor: Any) -> Tensor:
-    mean = ops.mean(image, (-3, -2), keepdims=True)
-    return mean + (image - mean) * factor
-
-
 def _recoloured(image: Tensor, turn: Any, factor: Any) -> Tensor:
-    hue, saturation, value = ops.unstack(rgb_to_hsv(image), 3, -1)
-    return hsv_to_rgb(ops.stack([hue + turn, ops.clip(saturation * factor, 0, 1), value], -1))
+    return _by_pixel(lambda pixels, _: recoloured(pixels, turn, factor))(image)
 
 
 rgb_to_grayscale = spell(_on_floats(_by_pixel(ops.image.rgb_to_grayscale)), "images")
@@ -87,7 +82,7 @@ non_max_suppression = spell(
 )
 grayscale_to_rgb = spell(lambda x: ops.stack([ops.squeeze(x, -1)] * 3, -1), "images")
 adjust_brightness = spell(_on_floats(ops.add), "image delta")
-adjust_contrast = spell(_on_floats(_blended), "images contrast_factor")
+adjust_contrast = spell(_on_floats(contrasted), "images contrast_factor")
 adjust_gamma = spell(_on_floats(lambda x, gamma, gain: gain * x**gamma), "image", gamma=1, gain=1)
 adjust_hue = spell(_on_floats(partial(_recoloured, factor=1)), "image delta")
 adjust_saturation = spell(

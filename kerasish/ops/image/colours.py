@@ -5,6 +5,7 @@ from typing import Any
 from kerasish.core import Tensor
 from kerasish.core.arithmetic import cast, where
 from kerasish.core.shapes import can_match
+from kerasish.ops import reductions
 from kerasish.ops.elementwise import clip, divide_no_nan, maximum, minimum
 from kerasish.ops.image.geometry import image_axes
 from kerasish.ops.shaping import expand_dims, stack, unstack
@@ -42,3 +43,16 @@ def hsv_to_rgb(images: Any, data_format: str | None = None) -> Tensor:
     (hue, saturation, value), axis = _planes(images, data_format)
     pure = [clip(abs((hue * 6 + turn) % 6 - 3) - 1, 0, 1) for turn in (0, 4, 2)]
     return stack([value * (1 + saturation * (share - 1)) for share in pure], axis)
+
+
+def contrasted(images: Tensor, factor: Any) -> Tensor:
+    """Channels-last images whose distances to each channel's mean are `factor` times as large."""
+    mean = reductions.mean(images, (-3, -2), keepdims=True)
+    return mean + (images - mean) * factor
+
+
+def recoloured(images: Tensor, turn: Any, factor: Any) -> Tensor:
+    """Channels-last images with `turn` added to the hue, and `factor` times the saturation."""
+    hue, saturation, value = unstack(rgb_to_hsv(images, "channels_last"), 3, -1)
+    changed = [hue + turn, clip(saturation * factor, 0, 1), value]
+    return hsv_to_rgb(stack(changed, -1), "channels_last")

@@ -104,7 +104,9 @@ def map_coordinates(
 def pixel_grid(x: Tensor) -> tuple[Tensor, Tensor]:
     """The rows `(1, height, 1)` and columns `(1, 1, width)` of channels-last images, as floats."""
     dtype = FLOAT64 if x.dtype is FLOAT64 else "float32"
-    return cast(positions(x.dims[1], 1, 3), dtype), cast(positions(x.dims[2], 2, 3), dtype)
+    return cast(positions(x.dims[1])[None, :, None], dtype), cast(
+        positions(x.dims[2])[None, None], dtype
+    )
 
 
 def _for_each_image(name: str, values: Any, x: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -177,10 +179,13 @@ def perspective_transform(
     return restore(sample(x, projected(x, entries), interpolation, "constant", fill_value))
 
 
-def elastic_places(x: Tensor, noise: Tensor, alpha: Any, sigma: Any, taps: int) -> list[Tensor]:
+def elastic_places(
+    x: Tensor, noise: Tensor, alpha: Any, sigma: Any, taps: int
+) -> tuple[Tensor, Tensor]:
     """The pixels' rows and columns, moved by `noise` `(2, batch, height, width)` made smooth."""
     shifts = blurred(noise, {2: (taps, sigma), 3: (taps, sigma)}) * (alpha * sigma)
-    return [place + shift for place, shift in zip(pixel_grid(x), unstack(shifts), strict=True)]
+    rows, columns = pixel_grid(x)
+    return rows + shifts[0], columns + shifts[1]
 
 
 def elastic_transform(

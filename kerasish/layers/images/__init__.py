@@ -1,0 +1,1 @@
+"""Layers that prepare images, and that vary them at random in training."""
