@@ -54,7 +54,7 @@ def compile_around_text(graph: Graph, compile: Compiler) -> Executable:
     """`graph` with its numeric rest compiled, if its text comes first and leaves as numbers."""
     prefix = set(ancestors(filter(_touches_text, graph.nodes)))
     if (
-        any(node.spec.dtype.kind == "s" for node in (*graph.outputs, *graph.state))
+        any(node.spec.dtype.kind in "cs" for node in (*graph.outputs, *graph.state))
         or not prefix.isdisjoint(graph.state)
         # A print must keep its place among the other effects, and a loop's results are no arrays.
         or any(
@@ -87,7 +87,11 @@ class TextExecutable(Executable):
 
     def _compiled(self, shapes: tuple[Dims, ...]) -> Executable:
         with recording_into(None):
-            return self._compile(self._rest if self._is_static else specialize(self._rest, shapes))
+            if self._is_static:
+                return self._compile(self._rest)
+            # Each length of text needs a plan, which work without weights would not repay.
+            rest = specialize(self._rest, shapes)
+            return self._compile(rest) if rest.state else ReferenceExecutable(rest)
 
     def run(
         self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]

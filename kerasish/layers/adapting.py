@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 from kerasish.core import Tensor
 from kerasish.layers.inputs import is_numbers, is_texts
@@ -16,6 +16,14 @@ def batches_of(data: Any) -> Iterable[Any]:
     if hasattr(data, "__getitem__") and hasattr(data, "__len__") and not hasattr(data, "keys"):
         batches = (data[index] for index in range(len(data)))
     return (x[0] if isinstance(x, tuple) and not is_numbers(x) else x for x in batches)
+
+
+def refuse_unadapted(*arguments: Any) -> NoReturn:
+    """Raises for the layer whose name comes last. As a node of a graph, it waits for real data."""
+    raise ValueError(
+        f"Layer {arguments[-1]!r} has not seen any data yet. Call its `adapt` first, or give it "
+        "a vocabulary or boundaries."
+    )
 
 
 class Adaptable:

@@ -90,7 +90,7 @@ def by_running(function: Callable[..., Any], arguments: Any) -> Any:
             if x.array is not None:
                 return Tensor(x.array)
             dims = [n if type(n) is int else batch if n in batches else other for n in x.dims]
-            return Tensor(np.ones(dims, x.dtype.numpy))
+            return Tensor(np.full(dims, b"1" if x.dtype.kind == "s" else 1, x.dtype.numpy))
 
         return _run(_Sandbox(), make, function, arguments)
 

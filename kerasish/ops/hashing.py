@@ -108,7 +108,7 @@ def as_salt(salt: Any) -> tuple[int, int] | None:
     """SipHash's key, from two integers or from one that serves as both."""
     if salt is None:
         return None
-    pair = [salt] * 2 if isinstance(salt, (int, np.integer)) else salt
+    pair: Any = [salt] * 2 if isinstance(salt, (int, np.integer)) else salt
     if np.shape(pair) != (2,) or not all(isinstance(n, (int, np.integer)) for n in pair):
         raise ValueError(f"Received salt={salt!r}, but expected one integer or two.")
     return int(pair[0]), int(pair[1])

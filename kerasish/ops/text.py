@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import DType, Spec, Tensor, convert
+from kerasish.core.arithmetic import concatenate
 from kerasish.core.dtypes import STRING
 from kerasish.core.primitive import Primitive
 from kerasish.core.shapes import Dims, broadcast_dims
@@ -61,6 +62,24 @@ class AllElements(EachElement):
 def as_text(value: Any) -> Tensor:
     """`value` as a tensor of strings. Numbers raise."""
     return convert(value, STRING)
+
+
+def _joined(*parts: bytes) -> bytes:
+    return parts[-1].join(parts[:-1])
+
+
+def joined(parts: Iterable[Any], separator: Any) -> Tensor:
+    """The matching strings of several tensors, joined."""
+    return EachElement(_joined)(*map(as_text, parts), as_text(separator))
+
+
+def word_runs(x: Tensor, widths: Iterable[int], separator: Any) -> Tensor:
+    """Each run of strings on the last axis, joined, for each of these widths in turn."""
+    runs = [
+        [x[..., start : start + max(x.dims[-1] - width + 1, 0)] for start in range(width)]
+        for width in widths
+    ]
+    return concatenate([joined(parts, separator) for parts in runs], x.ndim - 1)
 
 
 def decoded(text: str | bytes) -> str:

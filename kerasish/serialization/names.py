@@ -19,6 +19,8 @@ _UNUSUAL_MODULES = {
     "DTypePolicy": "keras",
     "Functional": "keras.src.models.functional",
 }
+# Keras's FeatureSpace has private twins of these layers.
+_TWINS = {"TFDIdentity": "Identity", "TFDConcat": "Concatenate"}
 _KERASES = "keras", "tf_keras"
 _registered: dict[str, Any] = {}
 _scoped: ContextVar[Mapping[str, Any]] = ContextVar("custom_objects")
@@ -64,7 +66,7 @@ def built_in(module: Any, name: str, is_class: bool) -> Any:
     home = str(module).partition(".")[2].removeprefix("src.")
     families = _FAMILIES if is_class else ("activations", "losses", "metrics", "ops")
     for family in sorted(families, key=lambda f: -len(f) * home.startswith(f)):
-        found = getattr(family_module(family), name, None)
+        found = getattr(family_module(family), _TWINS.get(name, name), None)
         if is_ours(found) and (hasattr(found, "from_config") if is_class else callable(found)):
             return found
     return None

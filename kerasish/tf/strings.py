@@ -17,8 +17,10 @@ from kerasish.ops.text import (
     as_text,
     decoded,
     encoded,
+    joined,
     regular_expression,
     replace_matches,
+    word_runs,
 )
 from kerasish.tf.printing import formatted
 from kerasish.tf.spelling import Op, only, op, refuse_ragged, spell
@@ -137,14 +139,10 @@ def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int =
     return HostCall(_Template(texts, summarize), Spec((), STRING), has_effect=False)(*tensors)
 
 
-def _joined(*parts: bytes) -> bytes:
-    return parts[-1].join(parts[:-1])
-
-
 @op
 def join(inputs: Sequence[Any], separator: Any = "") -> Tensor:
     """The matching strings of several tensors, joined."""
-    return EachElement(_joined)(*map(as_text, inputs), as_text(separator))
+    return joined(inputs, separator)
 
 
 @op
@@ -218,9 +216,4 @@ def unicode_encode(input: Any, output_encoding: str) -> Tensor:
 @op
 def ngrams(data: Any, ngram_width: Any, separator: str = " ") -> Tensor:
     """Each run of `ngram_width` strings on the last axis, joined. It may be several widths."""
-    x = as_text(data)
-    runs = [
-        [x[..., start : start + max(x.dims[-1] - width + 1, 0)] for start in range(width)]
-        for width in np.ravel(ngram_width).tolist()
-    ]
-    return ops.concatenate([join(parts, separator) for parts in runs], -1)
+    return word_runs(as_text(data), np.ravel(ngram_width).tolist(), separator)

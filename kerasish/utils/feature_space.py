@@ -1,14 +1,14 @@
 """`FeatureSpace`: the columns of a table, each prepared in its own way, as one vector."""
 
 import builtins
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 from kerasish import layers, naming, ops
 from kerasish.core import Tensor, convert
 from kerasish.core.errors import suggest
-from kerasish.layers.adapting import batches_of
+from kerasish.layers.adapting import batches_of, refuse_unadapted
 from kerasish.layers.layer import Layer
 from kerasish.layers.tabular.encoding import encode
 from kerasish.serialization import deserialize, serialize
@@ -93,6 +93,7 @@ class FeatureSpace(Layer):
     _unguarded = frozenset({"features", "_inputs", "_encoded"})
     takes_text = True
     _encoded: Any = None
+    _is_adapted = False
     cross = Cross
 
     def __init__(
@@ -241,37 +242,47 @@ class FeatureSpace(Layer):
     def adapt(self, dataset: Any, verbose: int = 1) -> None:
         """Fits each feature to a `Dataset` of dicts, batched or not, or to a dict or a frame.
 
-        It is quick, and prints nothing whatever `verbose` is.
+        `verbose` shows a progress bar in a terminal.
         """
+        from tqdm import tqdm
+
         if hasattr(dataset, "keys"):
             dataset = [dataset]
         elif hasattr(dataset, "batch"):
             first = next(iter(batches_of(dataset)), None)
             if first is not None and not self._column(first, next(iter(self.features))).ndim:
                 dataset = dataset.batch(1024)
-        for name, layer in self.preprocessors.items():
-            if hasattr(layer, "adapt") and not _was_given_state(layer):
-                layer.adapt(_as_rows(self._column(x, name)) for x in batches_of(dataset))
-        self._encoded = None
+        for name in tqdm(self._learners(), leave=False, disable=None if verbose else True):
+            columns = (_as_rows(self._column(x, name)) for x in batches_of(dataset))
+            self.preprocessors[name].adapt(columns)
+        self._encoded, self._is_adapted = None, True
+
+    def _learners(self) -> list[str]:
+        found = self.preprocessors.items()
+        return [name for name, x in found if hasattr(x, "adapt") and not _was_given_state(x)]
 
     def call(self, data: dict[str, Tensor]) -> Any:
+        return self._prepared(data, lambda x, depth: encode(x, "one_hot", depth, self.dtype))
+
+    def _prepared(self, data: dict[str, Tensor], one_hot: Callable[[Tensor, int], Tensor]) -> Any:
+        if not self._is_adapted and self._learners():
+            refuse_unadapted(self.name)
         parts = {name: self.preprocessors[name](_as_rows(data[name])) for name in sorted(data)}
-        outputs = {}
+        outputs = dict(parts)
         for name, x in parts.items():
-            outputs[name] = x
             if self.features[name].output_mode == "one_hot":
-                outputs[name] = encode(
-                    x, "one_hot", _depth(name, self.preprocessors[name]), self.dtype
-                )
+                outputs[name] = one_hot(x, _depth(name, self.preprocessors[name]))
         for cross in sorted(self.crosses, key=lambda cross: cross.name):
             x = self.crossers[cross.name]([parts[name] for name in cross.feature_names])
-            dtype = x.dtype if cross.output_mode == "int" else self.dtype
-            outputs[cross.name] = encode(x, cross.output_mode, cross.crossing_dim, dtype)
+            outputs[cross.name] = (
+                x if cross.output_mode == "int" else one_hot(x, cross.crossing_dim)
+            )
         if not any(x.ndim for x in data.values()):
             outputs = {name: x[0] for name, x in outputs.items()}
         if self.output_mode == "dict":
             return outputs
-        for name, part in [*self.features.items(), *[(x.name, x) for x in self.crosses]]:
+        described: dict[str, Any] = {x.name: x for x in self.crosses} | self.features
+        for name, part in described.items():
             if part.output_mode == "int":
                 raise ValueError(
                     f"Feature {name!r} gives indices, which do not belong in a vector of floats. "
@@ -289,10 +300,13 @@ class FeatureSpace(Layer):
     def get_encoded_features(self) -> Any:
         """The symbolic outputs for `get_inputs()`."""
         if self._encoded is None:
-            self._encoded = self(self.get_inputs())
+            # Of plain layers, since Keras cannot load a model that holds a FeatureSpace.
+            self._encoded = self._prepared(
+                self.get_inputs(), lambda x, depth: layers.CategoryEncoding(depth, "one_hot")(x)
+            )
         return self._encoded
 
-    def save(self, filepath: Any) -> None:
+    def save(self: Any, filepath: Any) -> None:
         """Writes a `.keras` file, which `load_model` reads."""
         from kerasish.saving import save_model
 
@@ -312,13 +326,14 @@ class FeatureSpace(Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        features = {name: Feature(**x["config"]) for name, x in config["features"].items()}
-        for name, feature in features.items():
-            is_plain = feature.preprocessor["class_name"] == "TFDIdentity"
-            layer = cls.float(name).preprocessor if is_plain else deserialize(feature.preprocessor)
-            features[name] = replace(feature, preprocessor=layer)
+        features = {
+            key: Feature(**deserialize(x["config"])) for key, x in config["features"].items()
+        }
         crosses = [Cross(**deserialize(x["config"])) for x in config.get("crosses") or ()]
-        return cls(**config | {"features": features, "crosses": crosses})
+        arguments: dict[str, Any] = config | {"features": features, "crosses": crosses}
+        space = cls(**arguments)
+        space._is_adapted = True
+        return space
 
 
 def _as_rows(x: Tensor) -> Tensor:

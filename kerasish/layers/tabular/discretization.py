@@ -6,9 +6,11 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Tensor, convert
-from kerasish.layers.adapting import Adaptable
+from kerasish.core.dtypes import INT32
+from kerasish.layers.adapting import Adaptable, refuse_unadapted
 from kerasish.layers.arguments import positive_integer
 from kerasish.layers.tabular.encoding import Encoder, encode
+from kerasish.ops.text import AllElements
 
 # A summary keeps this many values over `epsilon`, so that the errors of many merges stay below it.
 _DETAIL = 1000
@@ -95,10 +97,12 @@ class Discretization(Adaptable, Encoder):
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.bin_boundaries is None:
-            raise ValueError(f"Layer {self.name!r} has no boundaries yet. Call `adapt` first.")
-        boundaries, x = (convert(v, self._float_dtype) for v in (self.bin_boundaries, inputs))
-        bins = ops.searchsorted(boundaries, x, "right")
-        return encode(bins, self.output_mode, len(self.bin_boundaries) + 1, self.output_dtype)
+            bins = AllElements(refuse_unadapted, INT32, (self.name,))(inputs)
+        else:
+            boundaries, x = (convert(v, self._float_dtype) for v in (self.bin_boundaries, inputs))
+            bins = ops.searchsorted(boundaries, x, "right")
+        depth = self.num_bins or len(self.bin_boundaries or ()) + 1
+        return encode(bins, self.output_mode, depth, self.output_dtype)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

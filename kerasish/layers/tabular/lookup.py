@@ -1,10 +1,11 @@
 """Layers that number categories by their place in a vocabulary."""
 
+import heapq
 import os
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from kerasish.core import Tensor, convert
 from kerasish.core.dtypes import INT64, STRING
 from kerasish.core.errors import InvalidValue
 from kerasish.core.primitives.checks import check
-from kerasish.layers.adapting import Adaptable
+from kerasish.layers.adapting import Adaptable, refuse_unadapted
 from kerasish.layers.arguments import not_negative
 from kerasish.layers.tabular import vocabulary_files
 from kerasish.layers.tabular.encoding import MODES, Encoder, encode, whole_numbers
@@ -26,7 +27,8 @@ _UNKNOWN = "The vocabulary lacks {value}", "Add it, or set num_oov_indices=1."
 
 def as_strings(value: Any) -> Tensor:
     """`value` as a tensor of strings."""
-    x = convert(value) if np.shape(value) != (0,) else convert([], STRING)
+    if (x := convert(value)).dims == (0,):
+        return convert([], STRING)
     if x.dtype is not STRING:
         raise TypeError(
             f"Received {x.dtype} values, but expected strings. A model needs "
@@ -42,14 +44,12 @@ def _all_found(tokens: np.ndarray, places: np.ndarray) -> np.ndarray:
     return places
 
 
-def _refuse(*_: np.ndarray) -> NoReturn:
-    raise ValueError("A layer has no vocabulary yet. Call its `adapt` or `set_vocabulary` first.")
-
-
 class Lookup(Adaptable, Encoder):
     """What `StringLookup` and `IntegerLookup` share. Inside, a token is bytes or an integer."""
 
     encoding = "utf-8"
+    # The characters around a token in a file that cannot be part of it.
+    padding = " \t"
     input_dtype: Any = None
     # Whether the user chose the vocabulary, rather than `adapt` or a config.
     is_given = False
@@ -141,7 +141,7 @@ class Lookup(Adaptable, Encoder):
 
     def _read(self, path: Any) -> list[Any]:
         tokens = []
-        for number, line in vocabulary_files.read_tokens(path, self.encoding).items():
+        for number, line in vocabulary_files.read_tokens(path, self.encoding, self.padding).items():
             try:
                 tokens.append(self._token(line))
             except ValueError as error:
@@ -205,21 +205,24 @@ class Lookup(Adaptable, Encoder):
         """Makes the vocabulary: the most frequent tokens first, and ties in falling order."""
         if not self._counts:
             return
-        tokens = sorted(self._counts.keys() - {*self._masks, *self._specials}, reverse=True)
-        tokens.sort(key=self._counts.__getitem__, reverse=True)
-        if self.max_tokens is not None:
-            del tokens[self.max_tokens - len(self._specials) :]
+        for special in *self._masks, *self._specials:
+            del self._counts[special]
+        room = self.max_tokens - len(self._specials) if self.max_tokens else len(self._counts)
+        pairs = zip(self._counts.values(), self._counts, strict=True)
+        ranked = heapq.nlargest(room, pairs)
+        tokens = [token for _, token in ranked]
         idf = None
         if self.output_mode == "tf_idf":
             found = np.array([self._documents_with[token] for token in tokens])
             idf = np.log1p(self._documents / (1 + found))
         self._install(tokens, idf)
+        self._saved_size = None
 
     @property
     def depth(self) -> int:
         """The size of the last axis in the modes other than "int"."""
         if self._keys is None and not (self._saved_size or self.pad_to_max_tokens):
-            _refuse()
+            refuse_unadapted(self.name)
         return self.max_tokens if self.pad_to_max_tokens else self.vocabulary_size()
 
     def weighted(self, counts: Tensor) -> Tensor:
@@ -232,14 +235,14 @@ class Lookup(Adaptable, Encoder):
     def index_of_keys(self) -> np.ndarray:
         """The index for each place among the keys, and last that of an unknown token."""
         if self._keys is None:
-            _refuse()
+            refuse_unadapted(self.name)
         start, mask = len(self._specials), 0 if self.output_mode == "int" else -1
         own = np.arange(start, self.vocabulary_size())
         return np.r_[np.full(len(self._masks), mask), own, start - 1]
 
     def _indices(self, x: Tensor) -> Tensor:
         if self._keys is None:  # It may join a model first, so only real data is refused.
-            return AllElements(_refuse, INT64)(x)
+            return AllElements(refuse_unadapted, INT64, (self.name,))(x)
         places, start, spare = self._keys.find(x), len(self._specials), self.num_oov_indices
         unknown: Any = start - spare
         if spare > 1 and (x.dtype is STRING or self.oov_method == "farmhash"):
@@ -259,7 +262,7 @@ class Lookup(Adaptable, Encoder):
         if self.invert:
             indices, unknown = whole_numbers(inputs), self._values([self._token(self.oov_token)])
             if self._keys is None:
-                return AllElements(_refuse, unknown.dtype)(indices)
+                return AllElements(refuse_unadapted, unknown.dtype, (self.name,))(indices)
             specials = np.array(self._specials, self._keys.array.dtype)
             tokens = np.concatenate([specials, self._keys.array[len(self._masks) :]])
             return values_at(Tensor(tokens), indices, unknown)
@@ -299,7 +302,7 @@ class Lookup(Adaptable, Encoder):
 
     def load_assets(self, dir_path: str) -> None:
         """Reads what `save_assets` wrote."""
-        size = self._saved_size if self._keys is None else None
+        size = self._saved_size
         if lines := vocabulary_files.read_asset(dir_path, size):
             idf = None if self._saved_idf is None else self._saved_idf[: len(lines)]
             if len(lines) > len(self._specials) or size:  # Keras also writes one before `adapt`.
@@ -314,7 +317,7 @@ class StringLookup(Lookup):
     The other modes are "one_hot", and over the last axis "multi_hot", "count" and "tf_idf".
     """
 
-    takes_text = True
+    takes_text, padding = True, ""
 
     def __init__(
         self,
@@ -342,10 +345,11 @@ class StringLookup(Lookup):
     def _token(self, given: Any) -> bytes:
         if isinstance(given, Tensor):
             given = given.item()
-        if not isinstance(given, (str, bytes)):
+        if isinstance(given, str):
+            return given.encode(self.encoding, "surrogateescape")
+        if not isinstance(given, bytes):
             raise TypeError(f"Expected strings as tokens, but received {given!r:.100}.")
-        is_text = isinstance(given, str)
-        return given.encode(self.encoding, "surrogateescape") if is_text else bytes(given)
+        return bytes(given)
 
     def _values(self, x: Any) -> Tensor:
         return as_strings(x)

@@ -1,6 +1,5 @@
 """Texts as the indices or the counts of their words."""
 
-import os
 import string
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -16,8 +15,7 @@ from kerasish.layers.arguments import positive_integer
 from kerasish.layers.keras_tensor import refuse_sparse
 from kerasish.layers.tabular.encoding import Encoder
 from kerasish.layers.tabular.lookup import Lookup, StringLookup, as_strings
-from kerasish.layers.tabular.vocabulary_files import read_tokens
-from kerasish.ops.text import AllElements, EachElement, decoded, encoded
+from kerasish.ops.text import AllElements, EachElement, decoded, encoded, word_runs
 
 # The arguments of `bytes.translate`. Only ASCII changes, as in Keras.
 _LOWER, _PUNCTUATION = bytes(range(256)).lower(), string.punctuation.encode()
@@ -39,11 +37,7 @@ def _characters(text: bytes) -> list[bytes]:
     return list(map(encoded, decoded(text)))
 
 
-def _joined(*words: bytes) -> bytes:
-    return b" ".join(words)
-
-
-class TextVectorization(Adaptable, Encoder):
+class TextVectorization(Encoder):
     """Each text standardized, split into tokens, joined into `ngrams`, and looked up.
 
     In "int" mode, 0 pads and 1 is any unknown token. The rows are as long as the batch's longest,
@@ -103,9 +97,12 @@ class TextVectorization(Adaptable, Encoder):
             output_mode=self.output_mode,
             pad_to_max_tokens=pad_to_max_tokens,
             encoding=encoding,
+            name=self.name,
             vocabulary_size=size,
             dtype=self._float_dtype,
         )
+        if split == "whitespace":
+            self._lookup_layer.padding = " \t"
         if vocabulary is not None or idf_weights is not None:
             self.set_vocabulary(vocabulary, idf_weights)
 
@@ -119,12 +116,6 @@ class TextVectorization(Adaptable, Encoder):
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
         """See `StringLookup.set_vocabulary`."""
-        if isinstance(vocabulary, (str, os.PathLike)) and self.split == "whitespace":
-            # A token with stray spaces around it could never be found.
-            lines = read_tokens(vocabulary, self.encoding).values()
-            vocabulary = [word for line in lines if (word := line.strip(" \t"))]
-            if self.output_mode == "int" and vocabulary[:1] == ["[UNK]"]:
-                vocabulary.insert(0, "")
         self._lookup_layer.set_vocabulary(vocabulary, idf_weights)
 
     def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
@@ -134,7 +125,8 @@ class TextVectorization(Adaptable, Encoder):
         """
         if steps is not None and (isinstance(data, list) or hasattr(data, "shape")):
             data = data[: steps * (batch_size or 32)]
-        super().adapt(data, steps)
+        layer: Any = self  # It has all that `Adaptable` needs, but Keras's arguments differ.
+        Adaptable.adapt(layer, data, steps)
 
     def reset_state(self) -> None:
         """Forgets the data that `update_state` has seen."""
@@ -168,13 +160,7 @@ class TextVectorization(Adaptable, Encoder):
         x = self._texts(data)
         if self.standardize in _STANDARDS:
             x = EachElement(bytes.translate, STRING, _STANDARDS[self.standardize])(x)
-        if self._widths == (1,):
-            return x
-        runs = [
-            [x[..., start : start + max(x.dims[-1] - width + 1, 0)] for start in range(width)]
-            for width in self._widths
-        ]
-        return ops.concatenate([EachElement(_joined)(*run) for run in runs], -1)
+        return x if self._widths == (1,) else word_runs(x, self._widths, " ")
 
     def _documents(self, texts: Iterable[bytes], most: int | None = None) -> Iterator[list[bytes]]:
         """The tokens of each text, or the first `most`."""

@@ -9,8 +9,11 @@ from kerasish.ops.text import decoded
 ASSET = "vocabulary.txt"
 
 
-def read_tokens(path: Any, encoding: str) -> dict[int, str]:
-    """The tokens of a user's file, by line number. Blank lines at its ends are passed over."""
+def read_tokens(path: Any, encoding: str, padding: str = "") -> dict[int, str]:
+    """The tokens of a user's file, by line number. Blank lines at its ends are passed over.
+
+    `padding` has the characters that cannot start or end a token, and so are dropped there.
+    """
     name = os.fspath(path)
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
     try:
@@ -22,8 +25,14 @@ def read_tokens(path: Any, encoding: str) -> dict[int, str]:
         ) from None
     if "\0" in text:
         raise ValueError(f"The vocabulary {name!r} is UTF-16, or no text. Save it as UTF-8.")
-    lines = text.rstrip("\n").split("\n")
-    tokens = {number: line for number, line in enumerate(lines, 1) if line}
+    lines = [line.strip(padding) for line in text.split("\n")]
+    # One space is a token among characters, but more are a blank line.
+    tokens = {n: line for n, line in enumerate(lines, 1) if len(line) == 1 or line.strip(" \t")}
+    if spaced := next((n for n, line in tokens.items() if line[1:].endswith((" ", "\t"))), None):
+        raise ValueError(
+            f"Line {spaced} of the vocabulary {name!r}, {tokens[spaced]!r:.100}, ends with white "
+            "space. Delete it, or if it is part of the token, pass the tokens as a list."
+        )
     first = next(iter(tokens), 1)
     if blank := next((n for n in range(first, first + len(tokens)) if n not in tokens), None):
         raise ValueError(
