@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         datasets,
         distribution,
         dtype_policies,
+        export,
         initializers,
         layers,
         losses,
@@ -35,14 +36,18 @@ if TYPE_CHECKING:
         wrappers,
     )
     from kerasish.aliases import install_aliases
+    from kerasish.config import version
     from kerasish.core import GradientTape, Tensor, Variable
+    from kerasish.core.stateless import StatelessScope
     from kerasish.distribution import device
     from kerasish.dtype_policies import DTypePolicy, FloatDTypePolicy
     from kerasish.initializers import Initializer
     from kerasish.layers import Input, InputSpec, KerasTensor, Layer
+    from kerasish.layers.recomputing import RematScope, remat
+    from kerasish.layers.scopes import SymbolicScope, name_scope
     from kerasish.losses import Loss
     from kerasish.metrics import Metric
-    from kerasish.models import Model, Sequential
+    from kerasish.models import Function, Model, Operation, Sequential
     from kerasish.optimizers import Optimizer
     from kerasish.regularizers import Regularizer
 else:

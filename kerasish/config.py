@@ -1,5 +1,8 @@
 """`keras.config`: process-wide defaults. Compiled code notices when one changes."""
 
+import operator
+
+import kerasish
 from kerasish.core import devices, errors
 from kerasish.core.settings import settings
 from kerasish.dtype_policies import dtype_policy as dtype_policy
@@ -13,6 +16,17 @@ _FORMATS = ("channels_first", "channels_last")
 def backend() -> str:
     """The name of the engine, which is always our own."""
     return "kerasish"
+
+
+def set_backend(backend: str) -> None:
+    """Keeps our own engine, with a notice if another is asked for."""
+    if backend != "kerasish":
+        errors.notify(f"kerasish has no {backend!r} backend. It goes on with its own engine.")
+
+
+def version() -> str:
+    """The version of kerasish."""
+    return kerasish.__version__
 
 
 def floatx() -> str:
@@ -84,3 +98,85 @@ def enable_traceback_filtering() -> None:
 def disable_traceback_filtering() -> None:
     """Keeps every frame in tracebacks."""
     errors.shortens_tracebacks = False
+
+
+def is_interactive_logging_enabled() -> bool:
+    """Whether progress may be shown as a bar."""
+    return settings.shows_bars
+
+
+def enable_interactive_logging() -> None:
+    """Shows progress bars on a terminal or in a notebook, as at the start."""
+    settings.shows_bars = True
+
+
+def disable_interactive_logging() -> None:
+    """Shows progress only as plain lines, as in a log."""
+    settings.shows_bars = False
+
+
+def _limit(count: int | None) -> int | None:
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"Received the limit {count}, but expected at least 1, or None.")
+    return count
+
+
+def max_epochs() -> int | None:
+    """The epoch at which every `fit` ends, if any. It starts as KERAS_MAX_EPOCHS."""
+    return settings.max_epochs
+
+
+def set_max_epochs(max_epochs: int | None) -> None:
+    """Sets the result of `max_epochs`, to try a script quickly."""
+    settings.max_epochs = _limit(max_epochs)
+
+
+def max_steps_per_epoch() -> int | None:
+    """The most steps of an epoch, `evaluate` or `predict`: at first KERAS_MAX_STEPS_PER_EPOCH."""
+    return settings.max_steps_per_epoch
+
+
+def set_max_steps_per_epoch(max_steps_per_epoch: int | None) -> None:
+    """Sets the result of `max_steps_per_epoch`, to try a script quickly."""
+    settings.max_steps_per_epoch = _limit(max_steps_per_epoch)
+
+
+def x64_mode() -> str:
+    """Always "explicit_x64": 64-bit operands give 64-bit results, and defaults have 32 bits."""
+    return "explicit_x64"
+
+
+def set_x64_mode(mode: str) -> None:
+    """Raises for any mode but that of `x64_mode`."""
+    if mode != x64_mode():
+        raise NotImplementedError(
+            f"Received {mode=}, but only {x64_mode()!r} is supported. For 64-bit defaults, call "
+            '`set_floatx("float64")`; for 32-bit results, cast the operands.'
+        )
+
+
+def is_flash_attention_enabled() -> bool:
+    """Always false: attention is always the plain formula."""
+    return False
+
+
+def enable_flash_attention() -> None:
+    """Gives a notice that it cannot be enabled."""
+    errors.notify("kerasish has no flash attention. The plain formula gives the same results.")
+
+
+def disable_flash_attention() -> None:
+    """Leaves flash attention disabled."""
+
+
+def is_nnx_enabled() -> bool:
+    """Always false: there is no bridge to Flax."""
+    return False
+
+
+def enable_unsafe_deserialization() -> None:
+    """Gives a notice that it cannot be enabled."""
+    errors.notify(
+        "kerasish never runs code from a file. Its own Lambda layers load without that; pass the "
+        "function of one that Keras saved in `custom_objects`."
+    )

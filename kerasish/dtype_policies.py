@@ -6,7 +6,9 @@ from typing import Any, Self
 from kerasish.core.dtypes import as_dtype
 from kerasish.core.errors import suggest
 from kerasish.core.settings import settings
+from kerasish.left_out import absent_from
 
+__getattr__ = absent_from(__name__)
 _MIXED = {"mixed_float16": "float16", "mixed_bfloat16": "bfloat16"}
 
 

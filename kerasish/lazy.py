@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from kerasish.left_out import absent_from
+
 _IMPORT = re.compile(r"^    from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -32,7 +34,7 @@ def load_on_first_use(
         if not name.startswith("_"):
             find(name)
         if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+            return absent_from(package)(name)
         if homes[name] == package:
             return importlib.import_module(f"{package}.{name}")
         value = getattr(importlib.import_module(homes[name]), name)

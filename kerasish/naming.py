@@ -2,8 +2,12 @@
 
 import re
 from collections import Counter
+from contextvars import ContextVar
+from typing import Any
 
 _uses: Counter[str] = Counter()
+# The open name scopes, each with the number of layers that it is inside.
+scopes: ContextVar[tuple[tuple[int, Any], ...]] = ContextVar("name_scopes", default=())
 
 
 def snake_case(name: str) -> str:

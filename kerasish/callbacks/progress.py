@@ -5,11 +5,12 @@ import time
 from typing import Any
 
 from kerasish.callbacks.base import Callback, Logs
+from kerasish.core.settings import settings
 
 
 def _is_interactive() -> bool:
     in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "pyodide"))
-    return in_notebook or bool(getattr(sys.stdout, "isatty", bool)())
+    return settings.shows_bars and (in_notebook or bool(getattr(sys.stdout, "isatty", bool)()))
 
 
 def _format_logs(logs: Logs) -> list[str]:
@@ -36,6 +37,9 @@ class ProgbarLogger(Callback):
     _only_watches = _writes_logs = True
     _bar: Any = None
     _is_fitting = False
+    _unit = "step"
+    # Further arguments for tqdm.
+    _style: dict[str, Any] = {}
 
     def __init__(self) -> None:
         self._start("")
@@ -64,10 +68,11 @@ class ProgbarLogger(Callback):
                 total=total,
                 initial=done,
                 postfix=" - ".join(_format_logs(logs)),
-                unit="step",
+                unit=self._unit,
                 file=sys.stdout,
                 leave=False,
                 dynamic_ncols=True,
+                **self._style,
             )
         self._bar.set_postfix_str(" - ".join(_format_logs(logs)), refresh=False)
         self._bar.update(done - self._bar.n)
@@ -83,7 +88,7 @@ class ProgbarLogger(Callback):
             return
         seconds, done = time.perf_counter() - self._started, self._done
         parts = [self._title, f"{done}/{done}" * bool(done), _format_duration(seconds)]
-        parts += [f"{_format_duration(seconds / done)}/step"] if done else []
+        parts += [f"{_format_duration(seconds / done)}/{self._unit}"] if done else []
         print(" - ".join(filter(None, parts + _format_logs(logs or {}))), flush=True)
 
     def on_train_begin(self, logs: Any = None) -> None:

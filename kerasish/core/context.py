@@ -82,6 +82,10 @@ def outside_graph_mode(method: _Method) -> _Method:
         if (outer := reporting.given) is None:
             reporting.given = set()
         try:
+            if context.trace and context.trace.is_stateless:
+                raise ValueError(
+                    f"`{method.__name__}` cannot run in a StatelessScope. Call the model."
+                )
             if not (context.trace and context.trace.is_graph_mode):
                 return method(*args, **kwargs)
             with recording_into(None):

@@ -14,6 +14,10 @@ class Settings:
         self.dtype_policy: str | None = None
         self.epsilon = 1e-7
         self.image_data_format = "channels_last"
+        self.shows_bars = True
+        # For debugging: limits on every `fit`, `evaluate` and `predict`.
+        self.max_epochs = int(os.environ.get("KERAS_MAX_EPOCHS") or 0) or None
+        self.max_steps_per_epoch = int(os.environ.get("KERAS_MAX_STEPS_PER_EPOCH") or 0) or None
         # Zero leaves it to the environment. It is read once, before the first kernel is made.
         self.threads = 0
         self.devices: tuple[str, ...] = (os.environ.get("KERASISH_DEVICE") or HOST[0],)

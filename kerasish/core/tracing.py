@@ -37,6 +37,8 @@ class Trace:
     # Whether this is the body of a loop or a branch, and whether variables have values in it.
     is_body = False
     is_eager = False
+    # Whether this is a `StatelessScope`, which only stands between the variables and their users.
+    is_stateless = False
     # Whether a TensorFlow 1 program is making its graph, whose ops then go through `note`.
     is_graph_mode = False
     note: Callable[..., Any]
@@ -57,6 +59,10 @@ class Trace:
         """Records an assignment. A trace that defers it returns the tensor that carries it out."""
         self.read(variable)
         self.current[variable] = Tensor.of(node_of(value))
+
+    def replaces(self, variable: Variable) -> bool:
+        """Whether reading `variable` gives a user's tensor, which tapes follow in its place."""
+        return False
 
     def capture(self, tensor: Tensor) -> Node | None:
         """In a body, the argument that stands for a tensor from outside."""

@@ -47,6 +47,7 @@ class Variable(Operand):
     )
     regularizer: Callable[[Any], Any] | None = None
     constraint: Callable[[Any], Any] | None = None
+    synchronization, overwrite_with_gradient = "auto", False
     # On a weight of a mixed-precision layer: gives the dtype to read it in just now, if any.
     reading_dtype: Callable[[], Any] | None = None
     # Hears of each new variable. A checkpoint sets it, to restore those that are made later.
@@ -60,12 +61,16 @@ class Variable(Operand):
         trainable: bool = True,
         autocast: bool = True,
         aggregation: str | None = "none",
+        synchronization: str | None = "auto",
         name: str | None = None,
+        layout: Any = None,
     ) -> None:
+        if layout is not None or synchronization not in (None, "auto", "on_write"):
+            raise NotImplementedError("A variable takes no `layout` or other `synchronization`.")
         if aggregation not in _AGGREGATIONS:
             raise ValueError(f"Received aggregation={aggregation!r}; expected {_AGGREGATIONS}.")
         self.name = naming.checked_name(name) if name else naming.unique_name("variable")
-        self.path = self.name
+        self.path = "/".join([*[scope.name for _, scope in naming.scopes.get()], self.name])
         self.trainable, self.autocast, self.aggregation = bool(trainable), autocast, aggregation
         if shape is not None and None in (shape := tuple(shape)):
             raise ValueError(f"Variable {self.name!r} needs every size, but received {shape}.")
@@ -91,12 +96,12 @@ class Variable(Operand):
 
         A mixed-precision layer gets its weights in its compute dtype, unless it reads `exactly`.
         """
-        if context.trace:
-            tensor = context.trace.read(self)
+        if trace := context.trace:
+            tensor = trace.read(self)
             tensor.source = weakref.ref(self)
         else:
             tensor = self._tensor if self._tensor is not None else self._unpacked()
-        if tapes := context.tapes:
+        if (tapes := context.tapes) and not (trace and trace.replaces(self)):
             # A new object, since a value that was read before the tape began is a constant to it.
             tensor = Tensor.of(tensor.node) if tensor.node else self._as_read(tensor.concrete())
             for tape in tapes:

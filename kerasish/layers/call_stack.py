@@ -3,10 +3,15 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from kerasish import naming
 from kerasish.core import Tensor
+
+# The `RematScope` in which layers are being made.
+remat_scope: ContextVar[Any] = ContextVar("remat_scope", default=None)
 
 
 class CallStack:
@@ -21,9 +26,12 @@ class CallStack:
         self.losses: WeakKeyDictionary[Any, list[tuple[Any, Tensor]]] = WeakKeyDictionary()
 
     def path_of(self, layer: Any) -> str:
-        """The names of the layers that led to `layer`, and its own."""
+        """The names of the layers and name scopes that led to `layer`, and its own."""
+        steps = [*self.layers, layer]
+        for depth, scope in reversed(naming.scopes.get()):
+            steps.insert(depth, scope)
         # A layer that is built in its own call is on the stack twice.
-        return "/".join({id(each): each.name for each in (*self.layers, layer)}.values())
+        return "/".join({id(each): each.name for each in steps}.values())
 
     @contextmanager
     def inside(self, layer: Any, training: Any = None) -> Iterator[None]:

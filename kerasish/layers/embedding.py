@@ -10,6 +10,7 @@ from kerasish.core.dtypes import INT32
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
 from kerasish.layers.arguments import positive_integer
+from kerasish.layers.inputs import with_mask
 from kerasish.layers.layer import Layer
 from kerasish.ops.tensors import widened
 
@@ -83,6 +84,52 @@ class Embedding(Layer):
         config = super()._own_config(names)
         config.pop("autocast", None)
         return config
+
+
+class ReversibleEmbedding(Embedding):
+    """An `Embedding` that, with `reverse=True`, projects vectors back to a logit for each index.
+
+    It does so in `reverse_dtype`, by its own table unless `tie_weights` is false, and then squeezes
+    the logits within `logit_soft_cap`.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        tie_weights: bool = True,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        reverse_dtype: Any = None,
+        logit_soft_cap: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.tie_weights, self.reverse_dtype = tie_weights, reverse_dtype
+        self.logit_soft_cap = logit_soft_cap
+        table = embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        super().__init__(input_dim, output_dim, *table, mask_zero, **kwargs)
+        self.supports_masking = True
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        super().build()
+        if not self.tie_weights:
+            self.reverse_embeddings = self.add_weight(
+                self.embeddings.dims[::-1], self.embeddings_initializer, name="reverse_embeddings"
+            )
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if not reverse:
+            return with_mask(super().call(inputs), super().compute_mask(inputs))
+        dtype = self.reverse_dtype or self.compute_dtype
+        table = ops.cast(self.embeddings if self.tie_weights else self.reverse_embeddings, dtype)
+        logits = ops.cast(inputs, dtype) @ (table.T if self.tie_weights else table)
+        cap = self.logit_soft_cap
+        return logits if cap is None else ops.tanh(logits * (1 / cap)) * cap
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return mask  # Only `call` knows whether these are indices, and it masks those itself.
 
 
 class Masking(Layer):

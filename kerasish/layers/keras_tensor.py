@@ -48,9 +48,11 @@ class KerasTensor(metaclass=_AnySymbolicTensor):
         dtype: Any = "float32",
         sparse: bool = False,
         ragged: bool = False,
-        *,
+        record_history: bool = True,
         name: str | None = None,
     ) -> Any:
+        if not record_history:
+            raise NotImplementedError("A KerasTensor always records the ops that use it.")
         refuse_sparse(sparse, ragged)
         with recording_into(None):
             tensor = placeholder(spec_for(shape, dtype))

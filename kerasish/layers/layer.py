@@ -17,13 +17,15 @@ from kerasish import (
 from kerasish.core import Tensor, Variable, as_dtype, convert
 from kerasish.core.context import context, initializing
 from kerasish.core.errors import suggest
+from kerasish.core.stateless import StatelessScope, run_stateless
 from kerasish.core.tensor import Operand
 from kerasish.core.tracing import refuse_in_body
 from kerasish.layers import postponed, rehearsal
-from kerasish.layers.call_stack import thread
+from kerasish.layers.call_stack import remat_scope, thread
 from kerasish.layers.calling import Caller, default
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor
 from kerasish.layers.signatures import Signature, map_shapes, shapes_of
+from kerasish.left_out import QUANTIZATION
 from kerasish.serialization import is_ours, serialize
 
 
@@ -43,6 +45,7 @@ class Layer(Caller):
     _keeps_identity = True
     # Keras 2's `input_shape` or `input_dim`, with the batch size. `Sequential` reads it.
     _batch_input_shape: Any = None
+    supports_jit, lora_enabled, quantization_mode = True, False, None
 
     def __init__(
         self,
@@ -71,6 +74,8 @@ class Layer(Caller):
         self.activity_regularizer = regularizers.get(activity_regularizer)
         if not trainable:
             self.trainable, self._freezes_when_built = False, True
+        if scope := remat_scope.get():
+            vars(self)["call"] = partial(scope.call, self)
         # A built-in layer without a `build` has nothing to wait for.
         self.built = is_ours(cls) and cls.build is Layer.build
 
@@ -125,6 +130,43 @@ class Layer(Caller):
         """The computation. Call the layer itself, not this method."""
         raise NotImplementedError(f"{type(self).__name__} needs a `call` method.")
 
+    def stateless_call(
+        self,
+        trainable_variables: Any,
+        non_trainable_variables: Any,
+        *args: Any,
+        return_losses: bool = False,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """Calls the layer with these values for its variables, and changes none of them.
+
+        Returns the outputs, the non-trainable variables' new values and, if asked, the `losses`.
+        """
+        if not self.built:
+            raise ValueError(f"Build layer {self.name!r} before its `stateless_call`.")
+        (outputs, losses), (_, state) = run_stateless(
+            lambda: (self(*args, **kwargs), return_losses and self.losses),
+            trainable_variables=(self.trainable_variables, trainable_variables),
+            non_trainable_variables=(self.non_trainable_variables, non_trainable_variables),
+        )
+        return (outputs, state, losses) if return_losses else (outputs, state)
+
+    def symbolic_call(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the layer, which by itself records a call on symbolic tensors."""
+        return self(*args, **kwargs)
+
+    def rematerialized_call(self, layer_call: Any, *args: Any, **kwargs: Any) -> Any:
+        """`layer_call` under `remat`, to be called with the arguments."""
+        from kerasish.layers.recomputing import remat  # Few programs need it.
+
+        return remat(layer_call)
+
+    def quantize(self, *args: Any, **kwargs: Any) -> None:
+        """Raises, as do the other methods for quantization and LoRA."""
+        raise NotImplementedError(f"Quantization and LoRA are out of scope. {QUANTIZATION}.")
+
+    quantized_build = quantized_call = enable_lora = quantization_summary = quantize
+
     @keras2.name_first
     def add_weight(
         self,
@@ -155,7 +197,7 @@ class Layer(Caller):
             make = initializers.get(initializer)
             waits = postponed.is_on.get() and is_ours(type(make))
             first = initializers.Zeros() if waits else make
-            weight = Variable(first, shape, dtype, trainable, autocast, aggregation, name)
+            weight = Variable(first, shape, dtype, trainable, autocast, aggregation, name=name)
             if waits:
                 postponed.initialize(weight, make)
             weight.path = f"{self._path or thread.stack.path_of(self)}/{weight.name}"
@@ -187,6 +229,8 @@ class Layer(Caller):
             elif isinstance(term, Operand):
                 status = context.trace and context.trace.status
                 thread.stack.losses.setdefault(self, []).append((status, convert(term)))
+                if isinstance(context.trace, StatelessScope) and context.trace.collect_losses:
+                    context.trace.losses.append(convert(term))
             else:
                 raise ValueError(f"`add_loss` expects tensors, but received {term!r:.100}.")
 

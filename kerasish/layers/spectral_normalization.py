@@ -3,12 +3,13 @@
 from typing import Any
 
 from kerasish import initializers, ops
-from kerasish.core import Shape, Tensor
+from kerasish.core import Tensor
 from kerasish.layers.arguments import positive_integer
 from kerasish.layers.layer import Layer
+from kerasish.layers.wrapper import Wrapper
 
 
-class SpectralNormalization(Layer):
+class SpectralNormalization(Wrapper):
     """Calls `layer`. In training it first divides its kernel, in place, by its spectral norm.
 
     The norm is that of the kernel as a matrix with a column for each output. Each call refines
@@ -16,15 +17,11 @@ class SpectralNormalization(Layer):
     """
 
     def __init__(self, layer: Layer, power_iterations: int = 1, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, Layer):
-            raise ValueError(f"Received {layer=}, but expected a layer, such as `Dense(8)`.")
-        self.layer = layer
+        super().__init__(layer, **kwargs)
         self.power_iterations = positive_integer("power_iterations", power_iterations)
 
-    def build(self, input_shape: Shape) -> None:
-        if not self.layer.built:
-            self.layer.build(input_shape)
+    def build(self, input_shape: Any = None) -> None:
+        super().build(input_shape)
         kernel = getattr(self.layer, "kernel", getattr(self.layer, "embeddings", None))
         if kernel is None:
             raise ValueError(

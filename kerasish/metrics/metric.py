@@ -1,5 +1,6 @@
 """The base class of metrics: state that batches add to."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from kerasish import initializers, keras2, naming, serialization
 from kerasish.core import Tensor, Variable, as_dtype
 from kerasish.core.context import context, initializing
 from kerasish.core.dtypes import FLOAT64
+from kerasish.core.stateless import run_stateless
 
 
 def _leaves(value: Any) -> Any:
@@ -104,6 +106,19 @@ class Metric(keras2.Resettable, serialization.Configurable):
     def result(self) -> Tensor:
         """The metric's value over the batches so far."""
         raise NotImplementedError(f"{type(self).__name__} needs a `result` method.")
+
+    def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
+        """`update_state` on these values of `variables`. Returns the new values."""
+        update = partial(self.update_state, *args, **kwargs)
+        return run_stateless(update, metric_variables=(self.variables, metric_variables))[1][0]
+
+    def stateless_result(self, metric_variables: Any) -> Tensor:
+        """`result` for these values of `variables`."""
+        return run_stateless(self.result, metric_variables=(self.variables, metric_variables))[0]
+
+    def stateless_reset_state(self) -> list[Tensor]:
+        """The values that `reset_state` would give to `variables`."""
+        return run_stateless(self.reset_state, variables=(self.variables, self.variables))[1][0]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """`update_state`, and then `result`."""

@@ -6,6 +6,7 @@ from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
     from kerasish.models.cloning import clone_model
+    from kerasish.models.function import Function, Operation
     from kerasish.models.model import Functional, Model
     from kerasish.models.sequential import Sequential
     from kerasish.saving.files import load_model, model_from_json, save_model

@@ -18,6 +18,7 @@ from kerasish.models.layer_graph import LayerGraph
 from kerasish.models.matching import conform, match_inputs
 from kerasish.models.storable import Storable
 from kerasish.models.trainable import Trainable
+from kerasish.models.values import StateAsValues
 from kerasish.serialization import custom_object_scope, is_ours, sharing
 
 
@@ -31,7 +32,7 @@ class _Derived:
         return self if model is None else self.compute(model)
 
 
-class Model(Storable, Trainable, Layer):
+class Model(Storable, StateAsValues, Trainable, Layer):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Derive from it and write `call`, as for a layer, or give it symbolic tensors:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from functools import cache, cached_property
+from functools import cache, cached_property, partial, partialmethod
 from typing import TYPE_CHECKING, Any
 
 from kerasish import keras2, ops, training
@@ -32,11 +32,14 @@ def _objective_for(model: Trainable, method: str) -> Objective:
 
 
 def _tracked_loss(model: Any, x: Any, y: Any, y_pred: Any, weights: Any, training: bool) -> Any:
-    """Calls `compute_loss`, whose overrides may lack `training`, and adds to the logged mean."""
-    mode = {"training": training} if _takes_training(type(model).compute_loss) else {}
-    loss = model.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weights, **mode)
+    """Calls `compute_loss`, and adds to the logged mean."""
+    loss = model._loss_of(x, y, y_pred, weights, training)
     _objective_for(model, "train_step").track(loss, x)
     return loss
+
+
+def _step_on_next(model: Trainable, mode: str, iterator: Any) -> Any:
+    return model._compiled_steps[mode](next(iterator))
 
 
 class Trainable(keras2.ModelSpellings):
@@ -49,11 +52,13 @@ class Trainable(keras2.ModelSpellings):
     _unguarded = frozenset(
         {"history", "stop_training", "stop_evaluating", "stop_predicting", "_progress"}
         | {"_step_functions", "steps_per_execution", "_distribution"}
+        | {"train_function", "test_function", "predict_function"}
     )
 
     optimizer: Any = None
     loss: Any = None
     history: History | None = None
+    train_function = test_function = predict_function = None
     run_eagerly = False
     jit_compile = True
     steps_per_execution = 1
@@ -133,6 +138,17 @@ class Trainable(keras2.ModelSpellings):
             self._step_functions = training.Steps(self)
         return self._step_functions
 
+    def _make_function(self, mode: str, force: bool = False) -> Any:
+        """Sets and returns `<mode>_function`, which runs a step on an iterator's next batch."""
+        if force:
+            self._step_functions = None
+        function = vars(self)[f"{mode}_function"] = partial(_step_on_next, self, mode)
+        return function
+
+    make_train_function = partialmethod(_make_function, "train")
+    make_test_function = partialmethod(_make_function, "test")
+    make_predict_function = partialmethod(_make_function, "predict")
+
     @property
     def metrics(self) -> list[Any]:
         """The loss's tracker, the compiled metrics as one, and those that layers hold."""
@@ -188,6 +204,11 @@ class Trainable(keras2.ModelSpellings):
         total = sum(terms[1:], terms[0])
         total.parts = terms[0].parts
         return total
+
+    def _loss_of(self, x: Any, y: Any, y_pred: Any, weights: Any, training: bool) -> Any:
+        """`compute_loss`, whose overrides may lack `training`."""
+        mode = {"training": training} if _takes_training(type(self).compute_loss) else {}
+        return self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weights, **mode)
 
     def compute_metrics(
         self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
@@ -274,9 +295,9 @@ class Trainable(keras2.ModelSpellings):
             validation_split,
             validation_batch_size,
         )
-        source.limit(steps_per_epoch, "steps_per_epoch")
+        source.cap(steps_per_epoch, "steps_per_epoch")
         if validation:
-            validation.limit(validation_steps, "validation_steps")
+            validation.cap(validation_steps, "validation_steps")
         elif validation_steps or validation_batch_size or validation_freq != 1:
             notify("The options for validation have no effect: pass `validation_data` or a split.")
         span = training.epoch_range(initial_epoch, epochs)
@@ -299,7 +320,7 @@ class Trainable(keras2.ModelSpellings):
         """The loss, or with metrics a list in the order of `metrics_names`. Data is as in `fit`."""
         _objective_for(self, "evaluate")
         source = training.open_source(self, x, y, sample_weight, batch_size)
-        source.limit(steps, "steps")
+        source.cap(steps, "steps")
         return training.evaluate(self, source, callbacks, verbose, return_dict)
 
     @outside_graph_mode
@@ -313,7 +334,7 @@ class Trainable(keras2.ModelSpellings):
     ) -> Any:
         """The outputs for `x`, as NumPy arrays in the outputs' structure. Data is as in `fit`."""
         source = training.open_source(self, x, None, None, batch_size)
-        source.limit(steps, "steps")
+        source.cap(steps, "steps")
         return training.predict(self, source, callbacks, verbose)
 
     @outside_graph_mode

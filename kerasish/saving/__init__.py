@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
+    from kerasish.saving.editor import KerasFileEditor
     from kerasish.saving.files import load_model, load_weights, save_model, save_weights
     from kerasish.serialization import (
         CustomObjectScope,

@@ -4,33 +4,12 @@ import difflib
 import importlib
 from collections.abc import Iterable
 
-_PAD = "Use dense tensors, padded with `padded_batch` or masked"
-_ALTERNATIVES = {
-    "saved_model": 'Use `model.save("model.keras")` or `tf.train.Checkpoint`',
-    "lite": "Export the model to ONNX, which runs on phones too",
-    "estimator": "Use a Keras model with `compile` and `fit`",
-    "contrib": "Use `tf.keras.layers` and `tf.nn`",
-    "feature_column": "Use Keras's preprocessing layers",
-    **dict.fromkeys(["ragged", "RaggedTensor", "RaggedTensorSpec"], _PAD),
-    **dict.fromkeys(["sparse", "SparseTensor", "SparseTensorSpec", "sets"], _PAD),
-}
-
-
-class OutOfScope(NotImplementedError, AttributeError):
-    """A part of TensorFlow that kerasish leaves out. `hasattr` finds it absent."""
-
-
-def out_of_scope(name: str) -> OutOfScope | None:
-    """The error for `tf.<name>`, if that is left out on purpose."""
-    if name not in _ALTERNATIVES:
-        return None
-    return OutOfScope(f"`tf.{name}` is out of scope for kerasish. {_ALTERNATIVES[name]}.")
+from kerasish.left_out import refuse
 
 
 def explain(name: str, known: Iterable[str]) -> AttributeError:
-    """The error for `tf.<name>`."""
-    if error := out_of_scope(name):
-        return error
+    """The error for `tf.<name>`. That for a name which is left out on purpose is raised here."""
+    refuse(f"tf.{name}")
     if hasattr(importlib.import_module("kerasish.tf.compat.v1"), name):
         return AttributeError(
             f"`tf.{name}` belongs to TensorFlow 1. Run the script with `python -m kerasish run "

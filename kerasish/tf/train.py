@@ -12,6 +12,7 @@ from kerasish import tf
 from kerasish.core import Variable
 from kerasish.core.context import recording_into
 from kerasish.layers.tracking import Tracker
+from kerasish.left_out import OutOfScope
 from kerasish.metrics import Metric
 from kerasish.optimizers import Optimizer
 from kerasish.random import SeedGenerator
@@ -22,7 +23,6 @@ from kerasish.tf.checkpoint_files import (
     list_variables,
     load_variable,
 )
-from kerasish.tf.missing import OutOfScope
 from kerasish.tf.spelling import only
 
 __all__ = [

@@ -10,6 +10,7 @@ import numpy as np
 from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue, notify, reporting
+from kerasish.core.settings import settings
 from kerasish.executors.xla.hardware import from_everyone
 from kerasish.training import shards, suspicions
 from kerasish.training.arrays import as_batch
@@ -95,7 +96,7 @@ def epoch_range(initial_epoch: Any, epochs: Any) -> range:
     for name, value in ("initial_epoch", initial_epoch), ("epochs", epochs):
         if not isinstance(value, (int, np.integer)) or value < 0:
             raise ValueError(f"Received {name}={value!r}, but expected an integer of at least 0.")
-    return range(initial_epoch, epochs)
+    return range(initial_epoch, min(epochs, settings.max_epochs or epochs))
 
 
 def _epochs_to_validate(frequency: Any, epochs: int) -> Container[int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core.errors import InvalidValue, notify
+from kerasish.core.settings import settings
 from kerasish.data.threads import in_order
 from kerasish.training.arrays import as_batch, as_tables, refuse_one_sample
 from kerasish.training.cells import SparseRows
@@ -66,6 +67,11 @@ class Source:
                 f"many are run. Leave {name} out to say so."
             )
             self.steps = self.batches
+
+    def cap(self, steps: Any, name: str) -> None:
+        """`limit`, but to no more than `config.max_steps_per_epoch()`."""
+        most = settings.max_steps_per_epoch
+        self.limit(most if most and (steps or self.batches or most + 1) > most else steps, name)
 
     def example(self) -> Any:
         """A batch like the first one."""

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
-    from kerasish.backend import clear_session
+    from kerasish.backend import clear_session, is_keras_tensor, standardize_dtype
+    from kerasish.config import (
+        disable_interactive_logging,
+        enable_interactive_logging,
+        is_interactive_logging_enabled,
+    )
+    from kerasish.models.function import get_source_inputs
     from kerasish.serialization import (
         CustomObjectScope,
         custom_object_scope,
@@ -27,6 +33,8 @@ if TYPE_CHECKING:
         text_dataset_from_directory,
     )
     from kerasish.utils.numerical import normalize, to_categorical
+    from kerasish.utils.options import Config
+    from kerasish.utils.progress_bar import Progbar
     from kerasish.utils.samples import split_dataset, timeseries_dataset_from_array
     from kerasish.utils.seeding import set_random_seed
     from kerasish.utils.sequences import pad_sequences

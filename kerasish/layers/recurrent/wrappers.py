@@ -4,10 +4,11 @@ import inspect
 from typing import Any
 
 from kerasish import keras2, ops, tree
-from kerasish.core import Shape, Tensor
+from kerasish.core import Tensor
 from kerasish.core.shapes import can_match
 from kerasish.layers.layer import Layer
 from kerasish.layers.recurrent.rnn import first_mask, swap_batch_and_time
+from kerasish.layers.wrapper import Wrapper
 from kerasish.serialization import custom_object_scope, get_registered_name
 
 _MERGES: dict[str | None, Any] = {
@@ -17,11 +18,6 @@ _MERGES: dict[str | None, Any] = {
     "ave": lambda a, b: (a + b) / 2,
     None: None,
 }
-
-
-def _check_layer(name: str, layer: Any) -> None:
-    if not isinstance(layer, Layer):
-        raise ValueError(f"Received {name}={layer!r:.100}, but expected a layer.")
 
 
 def _copy(layer: Any, direction: str, go_backwards: bool) -> Any:
@@ -54,8 +50,7 @@ class Bidirectional(keras2.Resettable, Layer):
         **kwargs: Any,
     ) -> None:
         for name, given in {"layer": layer, "backward_layer": backward_layer or layer}.items():
-            _check_layer(name, given)
-            if not hasattr(given, "go_backwards"):
+            if not isinstance(given, Layer) or not hasattr(given, "go_backwards"):
                 raise ValueError(f"Received {name}={given!r}, but expected a recurrent layer.")
         if merge_mode not in _MERGES:
             raise ValueError(f"Received {merge_mode=}, but expected one of {list(_MERGES)}.")
@@ -125,17 +120,12 @@ class Bidirectional(keras2.Resettable, Layer):
         return outputs[0] if merge else outputs
 
 
-class TimeDistributed(Layer):
+class TimeDistributed(Wrapper):
     """Applies `layer` to each step of `(batch, time, ...)`, with the same weights."""
 
     supports_masking = True
 
-    def __init__(self, layer: Any, **kwargs: Any) -> None:
-        _check_layer("layer", layer)
-        super().__init__(**{"dtype": layer.dtype_policy} | kwargs)
-        self.layer = layer
-
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: Any = None) -> None:
         if (
             not isinstance(input_shape, (list, tuple))
             or len(input_shape) < 3
@@ -145,8 +135,7 @@ class TimeDistributed(Layer):
                 "TimeDistributed expects one tensor of shape (batch, time, ...) with at least 3 "
                 f"axes, but received {input_shape}."
             )
-        if not self.layer.built and type(self.layer).build is not Layer.build:
-            self.layer.build((input_shape[0], *input_shape[2:]))
+        super().build((input_shape[0], *input_shape[2:]))
 
     def call(self, inputs: Tensor, training: Any = None, mask: Any = None) -> Any:
         mask = first_mask(mask)

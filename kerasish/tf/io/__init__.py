@@ -1,10 +1,10 @@
 """`tf.io`: files, and the images and records in them."""
 
 from kerasish.data import text
+from kerasish.left_out import OutOfScope
 from kerasish.tf.codecs import *
 from kerasish.tf.io import gfile
 from kerasish.tf.io.files import *
-from kerasish.tf.missing import OutOfScope
 from kerasish.tf.spelling import op
 
 decode_csv = op(text.decode_csv)

@@ -14,7 +14,7 @@ from kerasish import initializers, ops, tf
 from kerasish.core import Tensor, convert
 from kerasish.core.conversion import promote
 from kerasish.core.shapes import is_static
-from kerasish.tf import missing
+from kerasish.left_out import refuse
 from kerasish.tf.compat.v1 import operations
 from kerasish.tf.compat.v1.graphs import GraphKeys, get_default_graph
 from kerasish.tf.compat.v1.recording import recorded
@@ -207,7 +207,8 @@ def _in_tensorflow_2(path: str) -> Any:
     # Not `hasattr`, since `tf` asks here about the names that it lacks.
     homes = (home for home in (tf, tf.math, tf.linalg) if path.partition(".")[0] in dir(home))
     if (found := next(homes, None)) is None:
-        raise missing.out_of_scope(path) or AttributeError(f"`tf.compat.v1` has no {path!r}.")
+        refuse(f"tf.{path}")
+        raise AttributeError(f"`tf.compat.v1` has no {path!r}.")
     for part in path.split("."):
         found = getattr(found, part)
     return found

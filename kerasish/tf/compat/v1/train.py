@@ -7,6 +7,7 @@ from typing import Any
 from kerasish import optimizers, tf, tree
 from kerasish.core import Tensor, Variable, convert
 from kerasish.core.context import recording_into
+from kerasish.left_out import OutOfScope
 from kerasish.optimizers import schedules
 from kerasish.tf import checkpoint_files as files
 from kerasish.tf.compat.v1 import logging, operations, variables
@@ -18,7 +19,6 @@ from kerasish.tf.compat.v1.graphs import (
     recording_graph,
 )
 from kerasish.tf.compat.v1.recording import recorded
-from kerasish.tf.missing import OutOfScope
 
 checkpoint_exists = files.exists
 

@@ -1,0 +1,158 @@
+"""Rematerialization: a tape keeps only a function's operands, and runs it again for gradients."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from functools import partial, wraps
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
+
+from kerasish import tree
+from kerasish.core import GradientTape, Tensor, Variable
+from kerasish.core.context import context
+from kerasish.core.errors import notify
+from kerasish.core.primitive import Gradients
+from kerasish.core.primitives.elementwise import IDENTITY
+from kerasish.core.stateless import StatelessScope
+from kerasish.layers.call_stack import CallStack, remat_scope, thread
+
+_MODES = "full", "activations", "larger_than", "list_of_layers", None
+
+
+class _Witness(GradientTape):
+    """Takes the place of the open tapes, and notes only what the function uses from outside."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tapes = context.tapes
+        self.used: dict[Tensor, None] = {}
+        self.first_values: dict[Variable, Tensor] = {}
+
+    def is_tracking(self, tensor: Tensor) -> bool:
+        return any(tape.is_tracking(tensor) for tape in self.tapes)
+
+    def note_read(self, variable: Variable, value: Tensor) -> None:
+        if value.node is None:  # What a loop's body reads, the loop reads again for real.
+            self.first_values.setdefault(variable, value)
+
+    def record(self, rule: Any, operands: tuple[Tensor, ...], outs: tuple[Tensor, ...]) -> None:
+        self.used.update(dict.fromkeys(filter(self.is_tracking, operands)))
+
+
+@contextmanager
+def _apart(layers: list[Any], training: Any) -> Iterator[WeakKeyDictionary[Any, Any]]:
+    """Runs the block inside these layers, and gives the losses that it adds."""
+    outer, thread.stack = thread.stack, CallStack()
+    thread.stack.layers, thread.stack.training = list(layers), training
+    try:
+        yield thread.stack.losses
+    finally:
+        thread.stack = outer
+
+
+def _run(function: Callable[[], Any], place: Any) -> tuple[Any, list[Any], list[Tensor]]:
+    """The result, the layer behind each loss, and every tensor that a gradient may come from."""
+    with _apart(*place) as added:
+        result = function()
+    outputs = [x for x in tree.flatten(result) if type(x) is Tensor]
+    losses = [(layer, loss) for layer, entries in added.items() for _, loss in entries]
+    ends = [*outputs, *[x.logits[2] for x in outputs if x.logits], *[loss for _, loss in losses]]
+    return result, [layer for layer, _ in losses], list(map(IDENTITY, ends))
+
+
+class _Again(NamedTuple):
+    """The gradient of a function, from a second run on the same values and random state."""
+
+    function: Callable[[], Any]
+    place: Any
+    first_values: dict[Variable, Tensor]
+
+    def backward(
+        self, needed: Sequence[bool], grads: Gradients, outs: Sequence[Tensor], *operands: Tensor
+    ) -> Gradients:
+        with StatelessScope(self.first_values.items()), GradientTape() as tape:
+            tape.watch(operands)
+            ends = _run(self.function, self.place)[2]
+        pairs = [(end, grad) for end, grad in zip(ends, grads, strict=True) if grad is not None]
+        return tape.gradient([end for end, _ in pairs], operands, [grad for _, grad in pairs])
+
+
+def _recomputed(function: Callable[[], Any]) -> Any:
+    if context.trace and context.tapes and not context.trace.is_eager:
+        notify("Compiled code keeps its activations despite `remat`. Use `run_eagerly=True`.")
+    if context.trace or not context.tapes:
+        return function()
+    stack, witness = thread.stack, _Witness()
+    place, context.tapes = (list(stack.layers), stack.training), (witness,)
+    try:
+        result, adders, ends = _run(function, place)
+    finally:
+        context.tapes = witness.tapes
+    rule = _Again(function, place, witness.first_values)
+    for tape in context.tapes:
+        for variable, value in rule.first_values.items():
+            tape.note_read(variable, value)
+        tape.record(rule, (*witness.used, *rule.first_values.values()), tuple(ends))
+    fresh = iter(ends)
+    pairs = [(x, next(fresh) if type(x) is Tensor else x) for x in tree.flatten(result)]
+    for old, new in pairs:
+        if new is not old:
+            new._keras_mask, new.logits = (
+                old._keras_mask,
+                old.logits and (*old.logits[:2], next(fresh)),
+            )
+    for layer in () if stack.layers else adders:  # An outermost call replaces the last one's.
+        stack.losses.pop(layer, None)
+    for layer, loss in zip(adders, fresh, strict=True):
+        stack.losses.setdefault(layer, []).append((None, loss))
+    return tree.pack_sequence_as(result, [new for _, new in pairs])
+
+
+def remat(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, made to run again for its gradient, so that an eager tape keeps none of its steps."""
+
+    @wraps(f, updated=())
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return _recomputed(partial(f, *args, **kwargs))
+
+    return run
+
+
+class RematScope:
+    """A `with` block whose new layers get `remat` around their calls.
+
+    `mode` chooses them: "full" is all, "activations" those with an `activation`, "larger_than"
+    those with over `output_size_threshold` outputs, and "list_of_layers" those in `layer_names`.
+    """
+
+    def __init__(
+        self,
+        mode: str | None = "full",
+        output_size_threshold: int = 1024,
+        layer_names: Sequence[str] | None = None,
+    ) -> None:
+        if mode not in _MODES:
+            raise ValueError(f"Received {mode=}, but expected one of {_MODES}.")
+        self.mode, self.output_size_threshold = mode, output_size_threshold
+        self.layer_names = list(layer_names or ())
+
+    def __enter__(self) -> Self:
+        self._token = remat_scope.set(copy(self))  # Layers keep it, and a token cannot be pickled.
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        remat_scope.reset(vars(self).pop("_token"))
+
+    def _chooses(self, layer: Any, args: Any, kwargs: Any) -> bool:
+        if self.mode == "larger_than":
+            outputs = tree.flatten(layer._infer_outputs(args, kwargs))
+            return any(getattr(x, "size", 0) > self.output_size_threshold for x in outputs)
+        if self.mode == "activations":
+            return getattr(layer, "activation", None) is not None
+        return self.mode == "full" or (bool(self.mode) and layer.name in self.layer_names)
+
+    def call(self, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """What stands in for the `call` of a layer that was made in the block."""
+        plain = partial(type(layer).call, layer, *args, **kwargs)
+        is_chosen = context.tapes and (context.trace or self._chooses(layer, args, kwargs))
+        return _recomputed(plain) if self.mode and is_chosen else plain()
