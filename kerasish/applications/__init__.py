@@ -33,25 +33,24 @@ from kerasish.applications.resnet_v2 import ResNet50V2, ResNet101V2, ResNet152V2
 from kerasish.applications.vgg16 import VGG16
 from kerasish.applications.vgg19 import VGG19
 from kerasish.applications.xception import Xception
+from kerasish.left_out import refuse
 
 _LEFT_OUT = "ConvNeXt", "DenseNet", "EfficientNetV2", "InceptionResNetV2", "MobileNet", "NASNet"
 
 
 def _refuse(name: str) -> NoReturn:
-    if not name.startswith((*_LEFT_OUT, "preprocess_input", "decode_predictions")):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # No AttributeError, whose message `from ... import` would replace.
-    raise NotImplementedError(
-        f"Cannot give {name}: this application is left out of kerasish. Use a VGG, ResNet, "
-        "MobileNetV2, EfficientNetB0 to B7, Xception or InceptionV3, or else save the model with "
-        "Keras and open it with `load_model`."
-    )
+    if name.startswith((*_LEFT_OUT, "preprocess_input", "decode_predictions")):
+        refuse(
+            name,
+            "This application is left out. Use a VGG, ResNet, MobileNetV2, EfficientNetB0 to B7, "
+            "Xception or InceptionV3, or save the model with Keras and open it with `load_model`",
+        )
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 __getattr__ = _refuse
 # Importing from one of their modules says so too.
-for (
-    _name
-) in "convnext densenet efficientnet_v2 inception_resnet_v2 mobilenet mobilenet_v3 nasnet".split():
+_MODULES = "convnext densenet efficientnet_v2 inception_resnet_v2 mobilenet mobilenet_v3 nasnet"
+for _name in _MODULES.split():
     _module = globals()[_name] = sys.modules[f"{__name__}.{_name}"] = ModuleType(_name)
     vars(_module)["__getattr__"] = _refuse

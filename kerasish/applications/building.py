@@ -107,6 +107,7 @@ class Design:
                 "include_top=False, and add a Dense layer of your own."
             )
         one_of(pooling, "pooling", None, "avg", "max")
+        inputs: Any
         if input_tensor is None:
             x = inputs = layers.Input(self._shape(input_shape, include_top, is_pretrained))
         elif is_keras_tensor(input_tensor):

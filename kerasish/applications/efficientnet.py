@@ -60,7 +60,7 @@ def _block(inputs: Tensor, kernel: int, filters: int, stride: int, drop: float, 
         x = _pointwise(6 * channels, use_bias=False, name=f"{name}_expand_conv")(x)
         x = _activated(x, f"{name}_expand")
     x = x if stride == 1 else padded_for_stride(x, kernel, f"{name}_dwconv_pad")
-    options = {"use_bias": False, "depthwise_initializer": _KERNELS, "name": f"{name}_dwconv"}
+    options: Any = {"use_bias": False, "depthwise_initializer": _KERNELS, "name": f"{name}_dwconv"}
     x = layers.DepthwiseConv2D(kernel, stride, "same" if stride == 1 else "valid", **options)(x)
     x = _excited(_activated(x, name), max(1, channels // 4), f"{name}_se")
     x = _pointwise(filters, use_bias=False, name=f"{name}_project_conv")(x)

@@ -18,7 +18,8 @@ _ROW, _COLUMN = (1, 7), (7, 1)
 def _tower(x: Tensor, *steps: tuple[Any, ...]) -> Tensor:
     """Each step has the filters and kernel of a convolution, and perhaps a stride and padding."""
     for filters, kernel, *rest in steps:
-        x = layers.Conv2D(filters, kernel, *(rest or (1, "same")), use_bias=False)(x)
+        stride, padding = rest or (1, "same")
+        x = layers.Conv2D(filters, kernel, stride, padding, use_bias=False)(x)
         x = relu(normalized(x, scale=False))
     return x
 

@@ -66,9 +66,10 @@ def MobileNetV2(
     ImageNet's weights are those for squares of 96, 128, 160 or 192 if the input is one and `alpha`
     is at most 1, and else those for 224.
     """
-    shape = getattr(input_tensor, "shape", [None])[1:] if input_shape is None else input_shape
-    rows, columns, *_ = (*shape[channel_axis() == 1 :], None, None)
-    size = rows if rows == columns and rows in (96, 128, 160, 192) and alpha <= 1 else 224
+    shape = tuple(getattr(input_tensor, "shape", ())[1:] if input_shape is None else input_shape)
+    sides = shape[1:] if channel_axis() == 1 else shape[:-1]
+    rows = sides[0] if sides else None
+    size = next((n for n in (96, 128, 160, 192) if sides == (n, n) and alpha <= 1), 224)
     if weights == "imagenet":
         one_of(alpha, "alpha", 0.35, 0.5, 0.75, 1.0, 1.3, 1.4)
     if weights == "imagenet" or (include_top and not shape):

@@ -18,9 +18,8 @@ def design(name: str, *depths: int) -> Design:
     def body(x: Tensor, _: bool) -> Tensor:
         for block, depth in enumerate(depths, 1):
             for number in range(1, depth + 1):
-                options = {"padding": "same", "activation": "relu"}
-                filters = min(32 << block, 512)
-                x = layers.Conv2D(filters, 3, name=f"block{block}_conv{number}", **options)(x)
+                filters, label = min(32 << block, 512), f"block{block}_conv{number}"
+                x = layers.Conv2D(filters, 3, padding="same", activation="relu", name=label)(x)
             x = layers.MaxPooling2D(2, 2, name=f"block{block}_pool")(x)
         return x
 

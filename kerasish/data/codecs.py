@@ -1,7 +1,7 @@
 """The pixels of image files, through Pillow, and the samples of WAV files."""
 
 import wave
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -15,14 +15,12 @@ class BrokenFile(OSError, ValueError):
 
 
 @contextmanager
-def opened_image(
-    file: BinaryIO, formats: Sequence[str] | None, problem: str, fix: str
-) -> Iterator[Any]:
+def opened_image(file: BinaryIO, formats: tuple[str, ...], problem: str, fix: str) -> Iterator[Any]:
     """Pillow's image. It decodes on demand, so errors inside the `with` count as the file's."""
     from PIL import Image
 
     try:
-        with Image.open(file, formats=formats and tuple(formats)) as image:
+        with Image.open(file, formats=formats) as image:
             yield image
     except (OSError, SyntaxError, EOFError, ValueError, Image.DecompressionBombError) as error:
         cause = "its format is unknown" if type(error) is Image.UnidentifiedImageError else error

@@ -95,7 +95,7 @@ class ImageDataGenerator:
         # They count the axes of a batch.
         is_last = self.data_format == "channels_last"
         self.row_axis, self.col_axis, self.channel_axis = (1, 2, 3) if is_last else (2, 3, 1)
-        if np.isscalar(self.zoom_range):
+        if np.ndim(self.zoom_range) == 0:
             self.zoom_range = [1 - float(self.zoom_range), 1 + float(self.zoom_range)]
         self.featurewise_center |= self.featurewise_std_normalization or self.zca_whitening
         self.featurewise_std_normalization &= not self.zca_whitening

@@ -150,7 +150,7 @@ class NumpyArrayIterator(_Images):
         self.x, self.y, self.sample_weight, *self.x_misc = parts
         if subset and y is not None and not ignore_class_split:
             kinds = [np.unique(self._subset(arrays[1], x)) for x in ("training", "validation")]
-            if not np.array_equal(*kinds):
+            if not np.array_equal(kinds[0], kinds[1]):
                 raise ValueError(
                     "The training and validation subsets have different classes. Shuffle the "
                     "arrays first, or pass ignore_class_split=True if `y` holds no classes."

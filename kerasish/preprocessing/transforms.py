@@ -43,7 +43,8 @@ def apply_affine_transform(
     last = np.array(image.shape[1::-1]) - 1
     start = rotation @ (tx, ty) + last / 2 - matrix @ (last / 2)
     rows, columns = np.ogrid[: len(image), : image.shape[1]]
-    places, is_outside = [], False
+    places: list[Tensor] = []
+    is_outside = False
     for (across, down), first, end in zip(matrix, start, last, strict=True):
         place = across * columns + (down * rows + first)
         # As in SciPy, these two modes take the image to end at the middles of its outer pixels.
@@ -101,7 +102,7 @@ def _warped(
     cval: float = 0.0,
     interpolation_order: int = 1,
 ) -> np.ndarray:
-    values = {"theta": 0, "tx": 0, "ty": 0, "shear": 0, "zx": 1, "zy": 1} | change
+    values: Any = {"theta": 0, "tx": 0, "ty": 0, "shear": 0, "zx": 1, "zy": 1} | change
     layout: Any = row_axis, col_axis, channel_axis, fill_mode, cval, interpolation_order
     return apply_affine_transform(x, *values.values(), *layout)
 

@@ -12,7 +12,7 @@ from kerasish.core.errors import notify
 from kerasish.core.settings import settings
 from kerasish.core.tensor import Operand
 from kerasish.data.arguments import at_least, one_of
-from kerasish.data.codecs import image_of, opened_image, pixels_of
+from kerasish.data.codecs import MODES, image_of, opened_image, pixels_of
 from kerasish.ops.tensors import as_float
 from kerasish.ops.windows import checked_format
 
@@ -36,7 +36,14 @@ def height_and_width(size: Any, name: str) -> tuple[int, int]:
     return at_least(1, sides[0], name), at_least(1, sides[1], name)
 
 
-def read_pixels(path: Any, channels: int, keeps_depth: bool = False) -> np.ndarray:
+def middle_box(height: int, width: int, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of the largest box with the proportions of `size`."""
+    down, across = min(height, width * size[0] // size[1]), min(width, height * size[1] // size[0])
+    left, top = (width - across) // 2, (height - down) // 2
+    return left, top, left + max(across, 1), top + max(down, 1)
+
+
+def read_image(path: Any, channels: int, keeps_depth: bool = False) -> Any:
     """A file's first frame, turned as its EXIF data says, in 8 bits unless it `keeps_depth`."""
     from PIL import ImageOps
 
@@ -46,11 +53,12 @@ def read_pixels(path: Any, channels: int, keeps_depth: bool = False) -> np.ndarr
         open(path, "rb") if is_path else nullcontext(path) as file,
         opened_image(file, _FORMATS, problem, "Remove it, or save it again.") as image,
     ):
+        image.load()
         ImageOps.exif_transpose(image, in_place=True)
-        if keeps_depth and image.mode in ("I", "F"):
-            return np.array(image)[..., None]
+        if image.mode == MODES[channels] or (keeps_depth and image.mode in ("I", "F")):
+            return image
         pixels = pixels_of(image, channels)
-    return pixels if keeps_depth or pixels.itemsize == 1 else (pixels >> 8).astype(np.uint8)
+    return image_of(pixels if keeps_depth or pixels.itemsize == 1 else (pixels >> 8).astype("u1"))
 
 
 def load_img(
@@ -68,16 +76,12 @@ def load_img(
 
     one_of(interpolation, "interpolation", *_FILTERS)
     channels = channels_of(color_mode)
-    image = image_of(read_pixels(path, channels, keeps_depth=channels == 1))
+    image = read_image(path, channels, keeps_depth=channels == 1)
     if target_size is None:
         return image
     # Programs often pass a model's whole input shape.
     height, width = height_and_width(target_size[:2], "target_size")
-    across, down = image.size
-    if keep_aspect_ratio:
-        across, down = min(across, down * width // height), min(down, across * height // width)
-    left, top = (image.width - across) // 2, (image.height - down) // 2
-    box = left, top, left + max(across, 1), top + max(down, 1)
+    box = middle_box(image.height, image.width, (height, width)) if keep_aspect_ratio else None
     return image.resize((width, height), Image.Resampling[interpolation.upper()], box)
 
 

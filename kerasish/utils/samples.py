@@ -67,7 +67,8 @@ def timeseries_dataset_from_array(
         )
     if shuffle:
         starts = first_shuffle(starts, seed)
-    series, goals = (x if x is None else as_arrays(np.asarray(x)) for x in (data, targets))
+    series = as_arrays(np.asarray(data))
+    goals = None if targets is None else as_arrays(np.asarray(targets))
 
     def picked(rows: np.ndarray) -> Any:
         windows = series.take(rows[:, None] + offsets, 0)

@@ -1,8 +1,10 @@
-"""`keras.wrappers`: models as scikit-learn estimators."""
+"""`keras.wrappers`: models as scikit-learn estimators. They need the extra `sklearn`."""
 
-try:
-    import sklearn
-except ImportError as error:
-    raise ImportError('keras.wrappers needs `pip install "kerasish[sklearn]"`.') from error
+from typing import TYPE_CHECKING
 
-from kerasish.wrappers.estimators import SKLearnClassifier, SKLearnRegressor, SKLearnTransformer
+from kerasish.lazy import load_on_first_use
+
+if TYPE_CHECKING:
+    from kerasish.wrappers.estimators import SKLearnClassifier, SKLearnRegressor, SKLearnTransformer
+else:
+    __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from kerasish import ops
+from kerasish import ops, tree
 from kerasish.models import Model, Sequential, clone_model
 from kerasish.models.cloning import _copy
 from kerasish.training.compiled_loss import name_of
@@ -59,7 +59,7 @@ class _Estimator(BaseEstimator):
         """How many epochs the last `fit` ran."""
         return len(self.history_.epoch)
 
-    def _new_model(self, X: np.ndarray, y: np.ndarray) -> Model:
+    def _new_model(self, X: np.ndarray, y: np.ndarray) -> Any:
         given = self.model
         model = given if isinstance(given, Model) else given(X=X, y=y, **self.model_kwargs or {})
         if not isinstance(model, Model) or not model.compiled:
@@ -151,9 +151,11 @@ class SKLearnClassifier(ClassifierMixin, _Estimator):
         indices = np.array([*map(self._index, labels.tolist())])[rows]
         return (indices[:, None] == np.arange(len(self.classes_))).astype("float32")
 
+    def _loss(self) -> Any:
+        return tree.flatten(self.model_._compiled_objective.loss._given)[0]
+
     def _loss_name(self) -> str:
-        loss = self.model_._compiled_objective.loss._given
-        return name_of(getattr(loss, "fn", loss))
+        return name_of(getattr(self._loss(), "fn", self._loss()))
 
     def _for_model(self, X: Any, targets: np.ndarray) -> np.ndarray:
         width, classes = self.model_(X[:1]).shape[-1], len(self.classes_)
@@ -175,7 +177,7 @@ class SKLearnClassifier(ClassifierMixin, _Estimator):
         return scores[:, 1] - scores[:, 0] if self._is_flat and scores.shape[1] == 2 else scores
 
     def _gives_logits(self) -> bool:
-        return self.model_._compiled_objective.loss.from_logits(0) is not None
+        return getattr(self._loss(), "from_logits", False)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of the `classes_`."""
