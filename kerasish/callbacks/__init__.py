@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
+    from kerasish.callbacks.averages import SwapEMAWeights
     from kerasish.callbacks.backup import BackupAndRestore
     from kerasish.callbacks.base import Callback, CallbackList, LambdaCallback
     from kerasish.callbacks.checkpoint import ModelCheckpoint
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from kerasish.callbacks.history import History
     from kerasish.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
     from kerasish.callbacks.progress import ProgbarLogger
+    from kerasish.callbacks.remote import RemoteMonitor
     from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
     from kerasish.callbacks.tensorboard import TensorBoard
 else:

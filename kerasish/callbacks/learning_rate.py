@@ -61,8 +61,11 @@ class ReduceLROnPlateau(Monitor):
         min_delta: float = 1e-4,
         cooldown: int = 0,
         min_lr: float = 0.0,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(monitor, mode, min_delta)
+        super().__init__(monitor, mode, kwargs.pop("epsilon", min_delta))  # Its name in Keras 2.
+        for name in kwargs:
+            raise TypeError(f"ReduceLROnPlateau has no argument {name!r}.")
         if not 0 <= factor < 1:
             raise ValueError(f"Received factor={factor}, but expected a number from 0 to below 1.")
         self.factor, self.patience, self.verbose = factor, patience, verbose
@@ -72,7 +75,8 @@ class ReduceLROnPlateau(Monitor):
     def on_train_begin(self, logs: Any = None) -> None:
         self.wait = self.cooldown_counter = 0
         self.best = None
-        if self.model is not None and callable(self.model.optimizer._learning_rate):
+        optimizer = getattr(self.model, "optimizer", None)
+        if optimizer and callable(getattr(optimizer, "inner_optimizer", optimizer)._learning_rate):
             raise TypeError(
                 "ReduceLROnPlateau cannot change a learning rate that follows a schedule. Give "
                 "the optimizer a number as its learning_rate."

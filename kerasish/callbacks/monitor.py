@@ -92,8 +92,11 @@ class Monitor(Callback):
     def _is_improvement(self, value: float, reference: float | None) -> bool:
         if reference is None:
             return not math.isnan(value)
+        margin = self.min_delta if self.monitor_op(1, 0) else -self.min_delta
+        return self.monitor_op(value - margin, reference)
+
+    def monitor_op(self, value: float, reference: float) -> bool:
+        """Whether `value` is better than `reference`."""
         if self._is_rising is None:
             self._is_rising = self._rises()
-        if self._is_rising:
-            return value - self.min_delta > reference
-        return value + self.min_delta < reference
+        return value > reference if self._is_rising else value < reference

@@ -83,7 +83,7 @@ class TensorBoard(Callback):
         logs = logs or {}
         trained = {name: value for name, value in logs.items() if not name.startswith("val_")}
         tested = {name[4:]: value for name, value in logs.items() if name not in trained}
-        if self.model.optimizer:
+        if hasattr(self.model.optimizer, "learning_rate"):
             trained.setdefault("learning_rate", float(self.model.optimizer.learning_rate))
         if self.write_steps_per_second:
             seconds = time.perf_counter() - self._start[0]

@@ -7,10 +7,12 @@ from kerasish import serialization
 from kerasish.losses.entropy import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
+    CategoricalGeneralizedCrossEntropy,
     KLDivergence,
     SparseCategoricalCrossentropy,
     binary_crossentropy,
     categorical_crossentropy,
+    categorical_generalized_cross_entropy,
     kl_divergence,
     sparse_categorical_crossentropy,
 )
@@ -31,6 +33,8 @@ from kerasish.losses.hinges import (
     squared_hinge,
 )
 from kerasish.losses.loss import Loss, LossFunctionWrapper
+from kerasish.losses.overlap import Dice, Tversky, dice, tversky
+from kerasish.losses.pairs import Circle, circle
 from kerasish.losses.regression import (
     CosineSimilarity,
     Huber,
@@ -49,6 +53,7 @@ from kerasish.losses.regression import (
     mean_squared_logarithmic_error,
     poisson,
 )
+from kerasish.losses.sequences import CTC, ctc
 
 mse = MSE = mean_squared_error
 mae = MAE = mean_absolute_error

@@ -182,7 +182,7 @@ def label_pair(name: str, y_true: Any, y_pred: Any, axis: int = -1) -> tuple[Ten
         not samples and y_true.size == 1
     ):
         return reshape(y_true, samples), y_pred
-    if _same(y_true.dims, y_pred.dims):
+    if _same(y_true.dims, y_pred.dims) and name.startswith("sparse_"):
         fix = f'If these are one-hot, use "{name.removeprefix("sparse_")}".'
     else:
         fix = "Give each prediction one class index."

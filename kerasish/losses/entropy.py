@@ -11,6 +11,7 @@ from kerasish.core import Size, Tensor, convert
 from kerasish.core.settings import settings
 from kerasish.losses.alignment import label_pair, one_hot_pair, paired, per_element
 from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.ops.crossentropy import checked_labels
 
 
 def smoothed(y_true: Tensor, share: float, classes: Size) -> Tensor:
@@ -89,6 +90,15 @@ def sparse_categorical_crossentropy(
         values *= 1 - label_smoothing
         values += ops.categorical_crossentropy(spread, y_pred, from_logits, axis)
     return masked(values, mask)
+
+
+def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) -> Tensor:
+    """`(1 - y_pred[y_true] ** q) / q`, for class indices. A larger `q` forgives wrong labels."""
+    labels, y_pred = label_pair("categorical_generalized_cross_entropy", y_true, y_pred)
+    is_label = checked_labels(labels, y_pred.dims[-1])[..., None] == ops.arange(y_pred.dims[-1])
+    chance = ops.sum(ops.where(is_label, y_pred, 0), -1)
+    # The power has an infinite slope at 0.
+    return (1 - ops.where(chance == 0, 0, ops.where(chance == 0, 1, chance) ** q)) / q
 
 
 class KLDivergence(LossFunctionWrapper):
@@ -172,3 +182,18 @@ class SparseCategoricalCrossentropy(LossFunctionWrapper):
             axis=axis,
             label_smoothing=label_smoothing,
         )
+
+
+class CategoricalGeneralizedCrossEntropy(LossFunctionWrapper):
+    """`categorical_generalized_cross_entropy`, weighted and reduced."""
+
+    def __init__(
+        self,
+        q: float = 0.5,
+        reduction: str | None = BATCH_MEAN,
+        name: str | None = "categorical_generalized_cross_entropy",
+        dtype: Any = None,
+    ) -> None:
+        if not 0 < q < 1:
+            raise ValueError(f"Received q={q!r}, but expected a number between 0 and 1.")
+        super().__init__(categorical_generalized_cross_entropy, reduction, name, dtype, q=q)

@@ -43,7 +43,14 @@ from kerasish.metrics.confusion import (
     TrueNegatives,
     TruePositives,
 )
+from kerasish.metrics.correlation import (
+    ConcordanceCorrelation,
+    PearsonCorrelation,
+    concordance_correlation,
+    pearson_correlation,
+)
 from kerasish.metrics.curves import AUC
+from kerasish.metrics.f_scores import F1Score, FBetaScore
 from kerasish.metrics.from_losses import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
@@ -60,6 +67,13 @@ from kerasish.metrics.from_losses import (
     SquaredHinge,
 )
 from kerasish.metrics.metric import Metric
+from kerasish.metrics.operating_points import (
+    PrecisionAtRecall,
+    RecallAtPrecision,
+    SensitivityAtSpecificity,
+    SpecificityAtSensitivity,
+)
+from kerasish.metrics.overlap import BinaryIoU, IoU, MeanIoU, OneHotIoU, OneHotMeanIoU
 from kerasish.metrics.reduction import Mean, MeanMetricWrapper, Sum
 from kerasish.metrics.regression import CosineSimilarity, R2Score, RootMeanSquaredError
 
@@ -77,6 +91,7 @@ _KNOWN |= {
     }.items()
     for spelling in (name, name.upper())
 }
+_KNOWN |= {"f1_score": F1Score, "fbeta_score": FBetaScore, "binary_iou": BinaryIoU}
 _KNOWN |= {"r2_score": R2Score, "logcosh": LogCoshError, "log_cosh": LogCoshError}
 _KNOWN |= {
     function.__name__: function

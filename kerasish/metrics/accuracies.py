@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from kerasish import ops
+from kerasish import ops, serialization
 from kerasish.core import Tensor, convert
 from kerasish.core.dtypes import floatx
 from kerasish.losses.alignment import label_pair, one_hot_pair, same_shape
@@ -81,19 +81,11 @@ class Accuracy(MeanMetricWrapper):
         super().__init__(accuracy, name, dtype)
 
 
-class BinaryAccuracy(MeanMetricWrapper):
-    """The mean of `binary_accuracy`. Beside a from-logits loss, the default threshold is 0."""
+class OneThreshold(serialization.Configurable):
+    """Tells a `threshold` that the user chose from the default, even after saving."""
 
     threshold: float
-
-    def __init__(
-        self,
-        name: str | None = "binary_accuracy",
-        dtype: Any = None,
-        threshold: float = USUAL_THRESHOLD,
-    ) -> None:
-        super().__init__(binary_accuracy, name, dtype, threshold=threshold)
-        self._is_default = threshold is USUAL_THRESHOLD
+    _is_default: bool
 
     @property
     def has_chosen_threshold(self) -> bool:
@@ -109,6 +101,19 @@ class BinaryAccuracy(MeanMetricWrapper):
     def from_config(cls, config: dict[str, Any]) -> Any:
         kept = {name: x for name, x in config.items() if (name, x) != ("threshold", 0.5)}
         return super().from_config(kept)
+
+
+class BinaryAccuracy(OneThreshold, MeanMetricWrapper):
+    """The mean of `binary_accuracy`. Beside a from-logits loss, the default threshold is 0."""
+
+    def __init__(
+        self,
+        name: str | None = "binary_accuracy",
+        dtype: Any = None,
+        threshold: float = USUAL_THRESHOLD,
+    ) -> None:
+        super().__init__(binary_accuracy, name, dtype, threshold=threshold)
+        self._is_default = threshold is USUAL_THRESHOLD
 
 
 class CategoricalAccuracy(MeanMetricWrapper):

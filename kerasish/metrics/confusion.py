@@ -56,6 +56,18 @@ def split_weights(
     return y_pred, ops.where(is_yes, weights, 0), ops.where(is_yes, 0, weights)
 
 
+def one_class(metric: Any, y_pred: Tensor, *weights: Tensor) -> list[Tensor]:
+    """The column `metric.class_id` of each of these, or all of them if that is `None`."""
+    if metric.class_id is None:
+        return [y_pred, *weights]
+    if y_pred.ndim < 2 or not 0 <= metric.class_id < y_pred.dims[-1]:
+        raise ValueError(
+            f"{metric.name!r} has class_id={metric.class_id}, which is no column of predictions "
+            f"of shape {y_pred.shape}. For one output, leave class_id out."
+        )
+    return [x[..., metric.class_id] for x in (y_pred, *weights)]
+
+
 class _Thresholded(Metric):
     def __init__(self, thresholds: Any, name: str | None, dtype: Any) -> None:
         super().__init__(dtype, name)
@@ -154,13 +166,7 @@ class _Ratio(_Thresholded):
         if self.top_k is not None:
             places = ops.argsort(ops.argsort(-y_pred, -1), -1)
             y_pred = ops.where(places < self.top_k, y_pred, -math.inf)
-        if self.class_id is not None:
-            if y_pred.ndim < 2 or not 0 <= self.class_id < y_pred.dims[-1]:
-                raise ValueError(
-                    f"{self.name!r} has class_id={self.class_id}, which is no column of "
-                    f"predictions of shape {y_pred.shape}. For one output, leave class_id out."
-                )
-            y_pred, yes, no = (x[..., self.class_id] for x in (y_pred, yes, no))
+        y_pred, yes, no = one_class(self, y_pred, yes, no)
         says_yes = self._says_yes(y_pred)
         self.true_positives.assign_add(_weight_of(says_yes, yes))
         mistakes = (says_yes, no) if self._mistake == "false_positives" else (~says_yes, yes)

@@ -1,5 +1,6 @@
-"""The area under the ROC or the precision-recall curve."""
+"""Confusion counts at a row of thresholds, and the area under their curve."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,52 @@ from kerasish.core.errors import suggest
 from kerasish.core.settings import settings
 from kerasish.metrics.confusion import checked_thresholds, split_weights
 from kerasish.metrics.metric import Metric
+from kerasish.ops.tensors import widened
 
 _COUNTS = ("true_positives", "false_positives", "true_negatives", "false_negatives")
 _METHODS = ("interpolation", "minoring", "majoring")
 
 
-class AUC(Metric):
+class Curve(Metric):
+    """Keeps the four confusion counts at each of `num_thresholds` rising thresholds."""
+
+    num_thresholds: int
+
+    def _add_counts(self, shape: tuple[Any, ...]) -> None:
+        self.true_positives, self.false_positives, self.true_negatives, self.false_negatives = (
+            self._add_total(name, shape) for name in _COUNTS
+        )
+
+    def _even_passed(self, y_pred: Tensor) -> Tensor:
+        """How many of the even thresholds from 0 to 1 each prediction is above."""
+        last = self.num_thresholds - 1
+        return ops.clip(ops.cast(ops.ceil(widened(y_pred) * last), "int32"), 0, last)
+
+    def _count(self, passed: Tensor, yes: Tensor, no: Tensor) -> None:
+        """Adds predictions, each of which is above as many thresholds as `passed` says."""
+        columns = self.true_positives.dims[1:]
+        width = math.prod(columns)
+        bins = ops.ravel(passed * width + ops.arange(width) if columns else passed)
+        # A histogram costs one step a prediction, where comparing would cost one a threshold too.
+        for weights, above, below in (
+            (yes, self.true_positives, self.false_negatives),
+            (no, self.false_positives, self.true_negatives),
+        ):
+            counts = ops.segment_sum(ops.ravel(weights), bins, above.size + width)
+            passing = ops.cumsum(ops.reshape(counts, (-1, *columns))[::-1], 0)[::-1]
+            above.assign_add(passing[1:])
+            below.assign_add(passing[:1] - passing[1:])
+
+    def _rate(self, name: str) -> Tensor:
+        """The precision, the specificity, or else the recall, at each threshold."""
+        right, wrong = {
+            "precision": (self.true_positives, self.false_positives),
+            "specificity": (self.true_negatives, self.false_positives),
+        }.get(name, (self.true_positives, self.false_negatives))
+        return ops.divide_no_nan(right, right + wrong)
+
+
+class AUC(Curve):
     """The area under the "ROC" or "PR" `curve`, from confusion counts at a row of thresholds.
 
     There are `num_thresholds` even ones from 0 to 1, unless `thresholds` lists the inner ones.
@@ -70,40 +111,26 @@ class AUC(Metric):
     def _build(self, labels: int | None) -> None:
         shape = (self.num_thresholds, labels) if self.multi_label else (self.num_thresholds,)
         with initializing(self):
-            self.true_positives, self.false_positives, self.true_negatives, self.false_negatives = (
-                self._add_total(name, shape) for name in _COUNTS
-            )
+            self._add_counts(shape)
             self.built = True
 
-    def _last_passed(self, y_pred: Tensor) -> Tensor:
-        """The index of the highest threshold that each prediction is above."""
+    def _passed(self, y_pred: Tensor) -> Tensor:
+        """How many thresholds each prediction is above. All are above the first."""
         if self._inner is None:
-            places = ops.cast(ops.ceil(y_pred * (self.num_thresholds - 1)) - 1, "int32")
-            return ops.clip(places, 0, self.num_thresholds - 2)
+            return ops.maximum(self._even_passed(y_pred), 1)
         passed = y_pred[..., None] > convert(self._inner, y_pred.dtype)
-        return ops.sum(ops.cast(passed, "int32"), -1)
+        return 1 + ops.sum(ops.cast(passed, "int32"), -1)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         y_pred, yes, no = split_weights(self, y_true, y_pred, sample_weight)
-        y_pred = ops.cast(y_pred, "float32") if y_pred.dtype.bits < 32 else y_pred
         labels = y_pred.dims[-1] if y_pred.ndim > 1 else 1
         if not self.built:
             self._build(labels)
         self._check_labels(labels)
-        bins = self._last_passed(ops.sigmoid(y_pred) if self.from_logits else y_pred)
-        if self.multi_label:
-            bins = bins * labels + ops.arange(labels)
-        elif self.label_weights is not None:
+        if self.label_weights is not None and not self.multi_label:
             yes, no = yes * self.label_weights, no * self.label_weights
-        # A histogram costs one step a prediction, where comparing would cost one a threshold too.
-        for weights, above, below in (
-            (yes, self.true_positives, self.false_negatives),
-            (no, self.false_positives, self.true_negatives),
-        ):
-            counts = ops.segment_sum(ops.reshape(weights, -1), ops.reshape(bins, -1), above.size)
-            passing = ops.cumsum(ops.reshape(counts, above.dims)[::-1], 0)[::-1]
-            above.assign_add(passing)
-            below.assign_add(passing[:1] - passing)
+        y_pred = widened(y_pred)
+        self._count(self._passed(ops.sigmoid(y_pred) if self.from_logits else y_pred), yes, no)
 
     def _check_labels(self, labels: int) -> None:
         expected = self.true_positives.dims[1:]
@@ -132,12 +159,10 @@ class AUC(Metric):
     def _strips(self) -> Tensor:
         if self.curve == "PR" and self.summation_method == "interpolation":
             return self._interpolated_precision()
-        hits, alarms = self.true_positives, self.false_positives
-        recall = ops.divide_no_nan(hits, hits + self.false_negatives)
         if self.curve == "ROC":
-            x, y = ops.divide_no_nan(alarms, alarms + self.true_negatives), recall
+            x, y = 1 - self._rate("specificity"), self._rate("recall")
         else:
-            x, y = recall, ops.divide_no_nan(hits, hits + alarms)
+            x, y = self._rate("recall"), self._rate("precision")
         if self.summation_method == "interpolation":
             heights = 0.5 * (y[:-1] + y[1:])
         else:

@@ -10,6 +10,7 @@ from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
 from kerasish.core.shapes import can_match
+from kerasish.core.stateless import run_stateless
 from kerasish.optimizers import arguments
 from kerasish.optimizers.arguments import optional
 from kerasish.optimizers.state import OptimizerState, SlotGroups
@@ -139,21 +140,14 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
         self, optimizer_variables: Sequence[Any], grads: Sequence[Any], trainable_variables: Any
     ) -> tuple[list[Tensor], list[Tensor]]:
         """`apply` to these values: returns the weights' new values, and those of `variables`."""
-        weights, values = list(self._indices), [*trainable_variables, *optimizer_variables]
-        variables = weights + self.variables
-        if len(values) != len(variables):
-            raise ValueError(
-                f"Expected values for {len(weights)} weights and {len(self.variables)} variables "
-                f"of the optimizer, but received {len(values)} in all. Call `build` first."
-            )
-        before = [variable.read() for variable in variables]
-        try:
-            _assign_all(variables, values)
-            self.apply(grads, weights)
-            after = [variable.read() for variable in variables]
-        finally:
-            _assign_all(variables, before)
-        return after[: len(weights)], after[len(weights) :]
+        if not self.built:
+            raise ValueError("Call `build` with the weights before `stateless_apply`.")
+        _, (weights, state) = run_stateless(
+            lambda: self.apply(grads),
+            trainable_variables=(list(self._indices), trainable_variables),
+            optimizer_variables=(self.variables, optimizer_variables),
+        )
+        return weights, state
 
     def _take_step(self, gradients: Gradients, weights: list[Variable]) -> None:
         if self.loss_scale_factor:
@@ -268,11 +262,6 @@ def only_if(
     for variable, old in before.items():
         if (new := variable.read()) is not old:
             variable.assign(ops.where(condition, new, old))
-
-
-def _assign_all(variables: list[Variable], values: Sequence[Any]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
 
 
 def _scalar_dtype(dtype: DType) -> DType:

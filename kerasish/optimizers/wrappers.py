@@ -162,13 +162,17 @@ class LossScaleOptimizer(Wrapper):
             None if grad is None else self._unscaled(ops.convert_to_tensor(grad)) for grad in grads
         ]
 
+    def check_finite(self, grads: Sequence[Any]) -> Tensor:
+        """Whether all of these gradients are finite."""
+        return reduce(ops.logical_and, [ops.all(ops.isfinite(x)) for x in grads if x is not None])
+
     def _take_step(self, gradients: Gradients, weights: list[Variable]) -> None:
         if not self._has_scaled:
             notify(
                 "LossScaleOptimizer divides the gradients by its scale, but the loss was never "
                 "multiplied by it. Differentiate `optimizer.scale_loss(loss)`, inside the tape."
             )
-        finite = reduce(ops.logical_and, [ops.all(ops.isfinite(grad)) for _, grad in gradients])
+        finite = self.check_finite([grad for _, grad in gradients])
         if not self._is_unscaled:
             gradients = [(weight, self._unscaled(grad)) for weight, grad in gradients]
         self._is_unscaled = False

@@ -40,8 +40,14 @@ CASES = [
     ("CategoricalFocalCrossentropy", LOGITS | SMOOTH, "one_hot_logits"),
     ("SparseCategoricalFocalCrossentropy", ALPHAS, "sparse"),
     ("SparseCategoricalFocalCrossentropy", LOGITS | {"ignore_class": 1}, "sparse_logits"),
+    ("CategoricalGeneralizedCrossEntropy", {"q": 0.7}, "sparse"),
+    ("Dice", {"axis": 1}, "binary"),
+    ("Tversky", {"alpha": 0.2, "beta": 0.9, "axis": 1}, "binary"),
+    ("Circle", {}, "embeddings"),
+    ("Circle", {"gamma": 2.0, "margin": 0.25, "remove_diagonal": False}, "embeddings"),
+    ("CTC", {}, "spelt"),
 ]
-SHARED_NAMES = [name for name in public_names(keras.losses) if hasattr(losses, name)]
+SHARED_NAMES = public_names(keras.losses)
 
 
 def value_and_gradient(loss, y_true, y_pred, weights=None):
@@ -85,7 +91,7 @@ def test_compiled_matches_eager(name, options, data, executor):
         assert_allclose(a, b.numpy(), rtol=1e-4, atol=1e-6, strict=True)
 
 
-@pytest.mark.parametrize(("name", "options", "data"), [c for c in CASES if "Cross" in c[0]])
+@pytest.mark.parametrize(("name", "options", "data"), [c for c in CASES if "Crossen" in c[0]])
 def test_the_class_axis_can_be_any(name, options, data):
     y_true, y_pred = (x.reshape(2, 6, *x.shape[1:]) for x in DATA[data])
     expected = getattr(losses, name)(**options, reduction=None)(y_true, y_pred)

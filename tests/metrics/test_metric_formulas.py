@@ -12,6 +12,7 @@ from tests.support.parity import assert_configs_interchange, assert_same_signatu
 from tests.support.targets import DATA, ROWS, WEIGHTS
 
 SEVERAL, LABEL_WEIGHTS = {"thresholds": [0.7, 0.2]}, {"label_weights": [1.0, 2.0, 0.5, 0.0]}
+FOUR = {"num_classes": 4, "dtype": "float32"}  # Keras truncates weights to its default, int32.
 CASES = [
     ("Accuracy", {}, "equal"),
     ("BinaryAccuracy", {"threshold": 0.7}, "binary"),
@@ -54,8 +55,23 @@ CASES = [
     ("AUC", LABEL_WEIGHTS | {"num_thresholds": 9}, "binary"),
     ("AUC", {"multi_label": True, "num_labels": 4}, "binary"),
     ("AUC", LABEL_WEIGHTS | {"multi_label": True, "num_labels": 4, "curve": "PR"}, "binary"),
+    ("PrecisionAtRecall", {"recall": 0.8}, "binary"),
+    ("RecallAtPrecision", {"precision": 0.9, "num_thresholds": 7, "class_id": 1}, "binary"),
+    ("SensitivityAtSpecificity", {"specificity": 0.3, "num_thresholds": 1}, "binary"),
+    ("SpecificityAtSensitivity", {"sensitivity": 0.9, "num_thresholds": 20}, "binary"),
+    ("F1Score", {}, "one_hot"),
+    ("F1Score", {"average": "macro", "threshold": 0.3}, "binary"),
+    ("FBetaScore", {"average": "micro", "beta": 2.0}, "binary_logits"),
+    ("FBetaScore", {"average": "weighted", "beta": 0.5, "threshold": 0.6}, "binary"),
+    ("IoU", FOUR | {"target_class_ids": [0, 2]}, "classes"),
+    ("MeanIoU", FOUR | {"ignore_class": 1, "sparse_y_pred": False}, "sparse"),
+    ("OneHotIoU", FOUR | {"target_class_ids": [1, 2, 3]}, "one_hot"),
+    ("OneHotMeanIoU", FOUR, "one_hot"),
+    ("BinaryIoU", {"target_class_ids": [1], "threshold": 0.3, "dtype": "float32"}, "binary"),
+    ("PearsonCorrelation", {}, "real"),
+    ("ConcordanceCorrelation", {}, "real"),
 ]
-SHARED_NAMES = [name for name in public_names(keras.metrics) if hasattr(metrics, name)]
+SHARED_NAMES = public_names(keras.metrics)
 
 
 @pytest.mark.parametrize("name", SHARED_NAMES)
@@ -69,7 +85,10 @@ def test_results_variables_and_config_match_keras(name, options, data):
     ours, theirs = (getattr(m, name)(**options, name="score") for m in (metrics, keras.metrics))
     assert_configs_interchange(ours, theirs, metrics, keras.metrics)
     batches = [DATA[data], (*DATA[data], WEIGHTS[:, None])]
-    if name == "R2Score":
+    if "IoU" in name:  # Keras does not broadcast its weights.
+        weights = np.tile(WEIGHTS[:, None], 4) if name == "BinaryIoU" else WEIGHTS
+        batches[1] = (*DATA[data], weights)
+    if name.endswith("Score"):
         theirs(*batches[0])  # It makes its variables on first use.
 
     @jax.jit

@@ -26,5 +26,8 @@ DATA = {
     "sparse": (_labels, softmax(_logits, -1)),
     "sparse_logits": (_labels, _logits),
     "sorted_ids": (_labels, np.argsort(-_logits, -1).astype("int32")),
+    "classes": (_labels, _logits.argmax(-1).astype("float32")),
+    "embeddings": (np.minimum(_labels, 2), _logits / np.linalg.norm(_logits, axis=1)[:, None]),
+    "spelt": (np.stack([_labels % 2 + 1, _labels % 3], 1), _normal(ROWS, 5, 3)),
     "equal": (_flags, (_logits > 0).astype("float32")),
 }
