@@ -52,5 +52,6 @@ __getattr__ = _refuse
 # Importing from one of their modules says so too.
 _MODULES = "convnext densenet efficientnet_v2 inception_resnet_v2 mobilenet mobilenet_v3 nasnet"
 for _name in _MODULES.split():
-    _module = globals()[_name] = sys.modules[f"{__name__}.{_name}"] = ModuleType(_name)
+    _module = globals()[_name] = ModuleType(f"{__name__}.{_name}")
+    sys.modules[_module.__name__] = _module
     vars(_module)["__getattr__"] = _refuse

@@ -107,14 +107,24 @@ class _Estimator(BaseEstimator):
 class SKLearnRegressor(RegressorMixin, _Estimator):
     """A model that predicts numbers. A function that makes it receives `y` with two axes."""
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
     def predict(self, X: Any) -> np.ndarray:
         """The model's outputs, with one axis if `y` had one."""
-        outputs = self._outputs(X)
+        outputs = self._outputs(X).astype("float64")
         return outputs.reshape(len(outputs)) if self._is_flat else outputs
 
 
 class SKLearnTransformer(TransformerMixin, _Estimator):
     """A model whose outputs are the features for the next step."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
 
     def fit(self, X: Any, y: Any = None, **kwargs: Any) -> Self:
         """Trains the model to give `y`, or without it to give `X` again."""
@@ -145,8 +155,10 @@ class SKLearnClassifier(ClassifierMixin, _Estimator):
             if is_first:
                 self.classes_, self._is_flat = np.arange(y.shape[1]), False
             return y.astype("float32")
-        labels, rows = np.unique(column_or_1d(y), return_inverse=True)
+        labels, rows = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         if is_first:
+            if len(labels) < 2:
+                raise ValueError(f"`y` has only one class, {labels[0]}, but expected several.")
             self.classes_, self._is_flat = labels, True
         indices = np.array([*map(self._index, labels.tolist())])[rows]
         return (indices[:, None] == np.arange(len(self.classes_))).astype("float32")

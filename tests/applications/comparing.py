@@ -27,7 +27,9 @@ def theirs(name, **arguments):
     def kernel(self, shape, dtype=None):
         # About He's scale, so that the input still counts after a hundred layers.
         is_depthwise = len(shape) == 4 and shape[-1] == 1
-        gain = 64 if is_depthwise and name.startswith("Efficient") else 16
+        gain = 16
+        if is_depthwise and name.startswith("Efficient"):  # Their gates halve every signal.
+            gain = 54 if name[-1] in "67" else 64
         fan = np.prod(shape[:2] if is_depthwise else shape[:-1])
         return (generator.random(shape, "float32") - 0.5) * float((gain / fan) ** 0.5)
 
