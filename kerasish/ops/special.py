@@ -42,7 +42,7 @@ nextafter = binary(
 gcd = binary(Elementwise("gcd", INTEGERS, np.gcd), "The greatest common divisor of integers.")
 lcm = binary(Elementwise("lcm", INTEGERS, np.lcm), "The least common multiple of integers.")
 _LDEXP: Elementwise = Elementwise(
-    "ldexp",
+    "times_power_of_two",
     FLOATS,
     lambda x, power: np.ldexp(x, power.clip(-4096, 4096).astype(np.int32)),
     lambda g, out, x, power: _LDEXP(g, power),
@@ -117,7 +117,7 @@ def _gamma_fraction(a: np.ndarray, x: np.ndarray) -> np.ndarray:
     return 1 / (x + 1 - a + tail)
 
 
-def _gamma_share(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _gamma_share(shape: np.ndarray, end: np.ndarray, is_upper: bool = False) -> np.ndarray:
     a, x = np.broadcast_arrays(shape.astype(float), end.astype(float))
     is_valid = (a >= 0) & (x >= 0) & (a + x > 0) & ((a < np.inf) | (x < np.inf))
     out = np.where(is_valid, x > a, np.nan)  # Right wherever one of them is 0 or infinite.
@@ -130,7 +130,11 @@ def _gamma_share(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
     scale = np.exp(a * np.log(x) - x - _each(_log_gamma)(shape.astype(float)))
     below, above = (is_inner & ~is_huge & side for side in (x < a + 1, x >= a + 1))
     out[below] = scale[below] * _gamma_series(a[below], x[below])
-    out[above] = 1 - scale[above] * _gamma_fraction(a[above], x[above])
+    out[above] = 1 - (tail := scale[above] * _gamma_fraction(a[above], x[above]))
+    if is_upper:  # A small upper share would be lost in the subtraction.
+        out = np.where(is_huge | above, 0.0, 1 - out)
+        out[is_huge] = _each(math.erfc)(score) / 2
+        out[above] = tail
     return out.astype(end.dtype)
 
 
@@ -148,7 +152,15 @@ def _gamma_density(grad: Tensor, out: Tensor, a: Tensor, x: Tensor) -> Tensor:
     return grad * cast(exp(logarithm), grad.dtype)
 
 
-gammainc = binary(
-    Elementwise("gammainc", FLOATS, _gamma_share, _gamma_share_by_shape, _gamma_density),
-    "The share of the gamma distribution of shape `x1` that lies below `x2`.",
+GAMMAINC = Elementwise("gammainc", FLOATS, _gamma_share, _gamma_share_by_shape, _gamma_density)
+gammainc = binary(GAMMAINC, "The share of the gamma distribution of shape `x1` that is below `x2`.")
+gammaincc = binary(
+    Elementwise(
+        "gammaincc",
+        FLOATS,
+        lambda a, x: _gamma_share(a, x, is_upper=True),
+        lambda *values: -_gamma_share_by_shape(*values),
+        lambda *values: -_gamma_density(*values),
+    ),
+    "`1 - gammainc(x1, x2)`, accurate for large `x2`.",
 )

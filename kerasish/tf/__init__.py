@@ -31,10 +31,12 @@ if TYPE_CHECKING:
         image,
         io,
         linalg,
+        lookup,
         math,
         nest,
         nn,
         random,
+        signal,
         strings,
         summary,
         train,
@@ -42,9 +44,9 @@ if TYPE_CHECKING:
     from kerasish.tf.arrays import *
     from kerasish.tf.compat.v1.graphs import Graph
     from kerasish.tf.config import executing_eagerly, get_logger
-    from kerasish.tf.devices import device, test
     from kerasish.tf.control import *
     from kerasish.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+    from kerasish.tf.devices import device, test
     from kerasish.tf.dtypes import *
     from kerasish.tf.functions import function
     from kerasish.tf.initial_values import *
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from kerasish.tf.modules import Module
     from kerasish.tf.printing import print, timestamp
     from kerasish.tf.selection import *
+    from kerasish.tf.spatial import *
     from kerasish.tf.strings import *
     from kerasish.tf.tensor_array import TensorArray
     from kerasish.tf.tensors import *

@@ -149,8 +149,8 @@ def squeeze(input: Any, axis: Any = None) -> Tensor:
 
 @op
 def transpose(a: Any, perm: Any = None, conjugate: bool = False) -> Tensor:
-    """`a` with its axes in the order `perm`, or reversed. Real numbers are their conjugates."""
-    return ops.transpose(a, as_sizes(perm))
+    """`a` with its axes in the order `perm`, or reversed."""
+    return ops.transpose(ops.conj(a) if conjugate else a, as_sizes(perm))
 
 
 @op

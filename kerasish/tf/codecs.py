@@ -16,8 +16,9 @@ from kerasish.ops.text import as_text
 from kerasish.tf.spelling import only, op
 
 __all__ = [
-    "convert_image_dtype", "decode_bmp", "decode_gif", "decode_image", "decode_jpeg", "decode_png",
-    "encode_jpeg", "encode_png", "is_jpeg",
+    "convert_image_dtype", "decode_and_crop_jpeg", "decode_bmp", "decode_gif", "decode_image",
+    "decode_jpeg", "decode_png", "decode_webp", "encode_jpeg", "encode_png", "extract_jpeg_shape",
+    "is_jpeg",
 ]  # fmt: skip
 
 _FORMATS = "JPEG", "PNG", "GIF", "BMP", "WEBP"
@@ -39,7 +40,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tenso
     return ops.saturate_cast(x, dtype) * (new // old)
 
 
-def _decoded(contents: Any, channels: int | None, dtype: Any, animate: bool = False) -> Tensor:
+def _decoded(contents: Any, channels: int | None, dtype: Any, animated: Any = ()) -> Tensor:
     from PIL import ImageSequence
 
     only("channels", channels, None, 0, *MODES)
@@ -52,7 +53,7 @@ def _decoded(contents: Any, channels: int | None, dtype: Any, animate: bool = Fa
         io.BytesIO(data), _FORMATS, problem, "Pass what `tf.io.read_file` gives."
     ) as image:
         channels = channels or (3 if image.format == "GIF" else None)
-        if animate and image.format == "GIF":
+        if image.format in animated:
             pixels = np.stack([pixels_of(f, channels) for f in ImageSequence.Iterator(image)])
         else:
             pixels = pixels_of(image, channels)
@@ -68,7 +69,7 @@ def decode_image(
     contents: Any, channels: int | None = None, dtype: Any = UINT8, expand_animations: bool = True
 ) -> Tensor:
     """The `(height, width, channels)` pixels of a file's bytes; a GIF has an axis of frames too."""
-    return _decoded(contents, channels, dtype, expand_animations)
+    return _decoded(contents, channels, dtype, ["GIF"] * expand_animations)
 
 
 @op
@@ -93,7 +94,28 @@ decode_bmp = decode_png
 @op
 def decode_gif(contents: Any) -> Tensor:
     """The `(frames, height, width, 3)` pixels of a GIF file's bytes."""
-    return _decoded(contents, 3, UINT8, animate=True)
+    return _decoded(contents, 3, UINT8, ["GIF"])
+
+
+@op
+def decode_webp(contents: Any, channels: int = 0, dtype: Any = UINT8) -> Tensor:
+    """The `(frames, height, width, channels)` pixels of a WebP file's bytes."""
+    return _decoded(contents, channels, dtype, ["WEBP"])
+
+
+@op
+def decode_and_crop_jpeg(contents: Any, crop_window: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """The part `(top, left, height, width)` of what `decode_jpeg` gives."""
+    top, left, height, width = map(int, crop_window)
+    if min(top, left, height, width) < 0:
+        raise ValueError(f"The crop window {crop_window} has a negative number.")
+    return ops.slice(decode_jpeg(contents, *args, **kwargs), (top, left, 0), (height, width, -1))
+
+
+@op
+def extract_jpeg_shape(contents: Any, output_type: Any = "int32") -> Tensor:
+    """The height, the width and the number of channels."""
+    return convert(decode_jpeg(contents).dims, output_type)
 
 
 @op

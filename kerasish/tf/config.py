@@ -20,6 +20,7 @@ from kerasish.tf.devices import (
     set_soft_device_placement,
     set_visible_devices,
 )
+from kerasish.tf.missing import left_out
 
 _switches = SimpleNamespace(eager=False, jit="", inter_op_threads=0)
 
@@ -72,7 +73,9 @@ def get_logger() -> logging.Logger:
     return logging.getLogger("tensorflow")
 
 
+__getattr__ = left_out("config")
 experimental_run_functions_eagerly = run_functions_eagerly
+experimental_functions_run_eagerly = functions_run_eagerly
 experimental = SimpleNamespace(
     list_physical_devices=list_physical_devices,
     list_logical_devices=list_logical_devices,
@@ -84,8 +87,7 @@ experimental = SimpleNamespace(
     tensor_float_32_execution_enabled=devices.tensor_float_32_execution_enabled,
     set_virtual_device_configuration=set_logical_device_configuration,
     VirtualDeviceConfiguration=LogicalDeviceConfiguration,
-    # Every op is deterministic already.
-    enable_op_determinism=lambda: None,
+    enable_op_determinism=devices.enable_op_determinism,
 )
 threading = SimpleNamespace(
     set_intra_op_parallelism_threads=_set_intra_op_threads,

@@ -7,17 +7,23 @@ from typing import Any
 from kerasish import ops, random
 from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import as_dims
+from kerasish.core.context import recording_into
 from kerasish.core.dtypes import FLOAT32
 from kerasish.core.primitives.checks import check
+from kerasish.core.primitives.host import HostCall
 from kerasish.core.shapes import larger, smaller
-from kerasish.ops.image.boxes import sample_boxes, suppress_overlaps
+from kerasish.ops.image.boxes import sample_boxes
 from kerasish.ops.image.colours import contrasted, recoloured
+from kerasish.ops.image.filters import multiscale_ssim
 from kerasish.ops.image.geometry import image_axes
+from kerasish.tf.boxes import *  # noqa: F403
 from kerasish.tf.codecs import *  # noqa: F403
-from kerasish.tf.codecs import convert_image_dtype
+from kerasish.tf.codecs import convert_image_dtype, decode_jpeg, encode_jpeg
+from kerasish.tf.missing import left_out
 from kerasish.tf.random import seeded
 from kerasish.tf.spelling import Op, only, op, spell
 
+__getattr__ = left_out("image")
 _LAST, _IMAGE = "channels_last", (-3, -2, -1)
 
 
@@ -77,9 +83,6 @@ _YIQ = [
 ]
 rgb_to_yiq = spell(lambda x: ops.matmul(x, _YIQ), "images")
 yiq_to_rgb = spell(lambda x: ops.matmul(x, ops.inv(_YIQ).numpy()), "images")
-non_max_suppression = spell(
-    suppress_overlaps, "boxes scores max_output_size", iou_threshold=0.5, score_threshold=-math.inf
-)
 grayscale_to_rgb = spell(lambda x: ops.stack([ops.squeeze(x, -1)] * 3, -1), "images")
 adjust_brightness = spell(_on_floats(ops.add), "image delta")
 adjust_contrast = spell(_on_floats(contrasted), "images contrast_factor")
@@ -229,14 +232,29 @@ def psnr(a: Any, b: Any, max_val: Any) -> Tensor:
     return 10 * ops.log10(ops.square(convert(max_val, FLOAT32)) / error)
 
 
-ssim = spell(
-    partial(ops.image.ssim, data_format=_LAST),
+_SSIM = {"filter_size": 11, "filter_sigma": 1.5, "k1": 0.01, "k2": 0.03}
+ssim = spell(partial(ops.image.ssim, data_format=_LAST), "img1 img2 max_val", **_SSIM)
+ssim_multiscale = spell(
+    multiscale_ssim,
     "img1 img2 max_val",
-    filter_size=11,
-    filter_sigma=1.5,
-    k1=0.01,
-    k2=0.03,
+    power_factors=(0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+    **_SSIM,
 )
+
+
+def _through_jpeg(pixels: Any, quality: Any) -> Any:
+    with recording_into(None):
+        return decode_jpeg(encode_jpeg(pixels, quality=quality), pixels.shape[-1]).concrete()
+
+
+@op
+def adjust_jpeg_quality(image: Any, jpeg_quality: Any, dct_method: str = "") -> Tensor:
+    """The image as it comes back from a JPEG file of that quality."""
+    only("dct_method", dct_method, "", "INTEGER_ACCURATE")
+    x, quality = convert_image_dtype(image, "uint8"), convert(jpeg_quality)
+    is_valid = (quality >= 0) & (quality <= 100)
+    quality = check(quality, is_valid, "Received the quality {value}", "Give one from 0 to 100.")
+    return convert_image_dtype(HostCall(_through_jpeg, x.spec, False)(x, quality), ops.dtype(image))
 
 
 def _random_flip(axis: int, image: Any, seed: Any) -> Tensor:
@@ -277,3 +295,7 @@ random_brightness, stateless_random_brightness = _at_random(adjust_brightness, "
 random_hue, stateless_random_hue = _at_random(adjust_hue, "max_delta")
 random_contrast, stateless_random_contrast = _at_random(adjust_contrast, "lower upper")
 random_saturation, stateless_random_saturation = _at_random(adjust_saturation, "lower upper")
+random_jpeg_quality, stateless_random_jpeg_quality = seeded(
+    lambda x, low, high, seed: adjust_jpeg_quality(x, random.randint((), low, high, seed=seed)),
+    "image min_jpeg_quality max_jpeg_quality",
+)

@@ -1,26 +1,33 @@
 """`tf.linalg`: functions of stacks of matrices."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from kerasish import ops
 from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.conversion import promote
-from kerasish.core.dtypes import FLOAT32
+from kerasish.core.dtypes import FLOAT32, INT32
+from kerasish.ops import matrix_functions
 from kerasish.ops.linalg import flipped
 from kerasish.tf import arrays, selection
 from kerasish.tf.math import l2_normalize as l2_normalize
-from kerasish.tf.spelling import op, spell
+from kerasish.tf.missing import left_out
+from kerasish.tf.spelling import only, op, spell
 
 # These are also spelled without `linalg`, as `tf.matmul` is.
-__all__ = ["eye", "matmul", "norm"]
+__all__ = ["eig", "eigvals", "eye", "matmul", "matrix_square_root", "norm"]
 
+__getattr__ = left_out("linalg")
+expm, logm = spell(matrix_functions.expm, "input"), spell(matrix_functions.logm, "input")
+sqrtm = matrix_square_root = spell(matrix_functions.sqrtm, "input")
+eigvals = spell(lambda x: eig(x)[0], "tensor")
 einsum, tensordot, global_norm = arrays.einsum, arrays.tensordot, selection.global_norm
 cholesky, det, slogdet = (spell(f, "input") for f in (ops.cholesky, ops.det, ops.slogdet))
 logdet, eigh = spell(ops.logdet, "matrix"), spell(ops.eigh, "tensor")
 eigvalsh = spell(lambda x: ops.eigh(x)[0], "tensor")
-matrix_transpose, adjoint = spell(flipped, "a"), spell(flipped, "matrix")
+adjoint = spell(lambda x: ops.conj(flipped(x)), "matrix")
+matrix_transpose = spell(lambda x, both: adjoint(x) if both else flipped(x), "a", conjugate=False)
 pinv, matrix_rank = spell(ops.pinv, "a", rcond=None), spell(ops.matrix_rank, "a", tol=None)
 trace = spell(lambda x: ops.trace(x, 0, -2, -1))
 diag_part = spell(lambda x, k: ops.diagonal(x, k, -2, -1), "input", k=0)
@@ -60,13 +67,14 @@ def matmul(
             f"matmul received shapes {a.shape} and {b.shape}, but expected matrices. For a vector, "
             "use `tf.linalg.matvec` or `tf.tensordot`."
         )
+    a, b = ops.conj(a) if adjoint_a else a, ops.conj(b) if adjoint_b else b
     return ops.matmul(_turned(a, transpose_a or adjoint_a), _turned(b, transpose_b or adjoint_b))
 
 
 @op
 def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False) -> Tensor:
     """The product of each matrix in `a` and its vector in `b`."""
-    return matmul(a, ops.expand_dims(b, -1), transpose_a or adjoint_a)[..., 0]
+    return matmul(a, ops.expand_dims(b, -1), transpose_a, adjoint_a=adjoint_a)[..., 0]
 
 
 @op
@@ -153,3 +161,129 @@ def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True) -> An
         return ops.svd(tensor, compute_uv=False)
     u, s, vh = ops.svd(tensor, full_matrices)
     return s, u, flipped(vh)
+
+
+class Lu(NamedTuple):
+    """Both triangular factors in one matrix, and the order of the rows that they multiply to."""
+
+    lu: Tensor
+    p: Tensor
+
+
+@op
+def lu(input: Any, output_idx_type: Any = INT32) -> Lu:
+    """The LU decomposition, with partial pivoting."""
+    factors, swaps = ops.lu_factor(input)
+    rows = ops.arange(factors.dims[-1])
+
+    def swap(order: Tensor, step: Any) -> tuple[Tensor, None]:
+        own, other = step[0], step[1][..., None]
+        places = ops.where(rows == own, other, ops.where(rows == other, own, rows))
+        return ops.take_along_axis(order, places, -1), None
+
+    order = ops.scan(swap, ops.broadcast_to(rows, swaps.dims), (rows, ops.moveaxis(swaps, -1, 0)))
+    return Lu(factors, ops.cast(order[0], output_idx_type))
+
+
+@op
+def lu_reconstruct(lower_upper: Any, perm: Any, validate_args: bool = False) -> Tensor:
+    """The matrix whose `lu` this is. The shapes are always checked."""
+    x = convert(lower_upper)
+    product = (ops.tril(x, -1) + ops.eye(x.dims[-1], dtype=x.dtype)) @ ops.triu(x)
+    return ops.take_along_axis(product, ops.argsort(perm)[..., None], -2)
+
+
+lu_matrix_inverse = spell(
+    lambda *args: ops.inv(lu_reconstruct(*args)), "lower_upper perm", validate_args=False
+)
+lu_solve = spell(
+    lambda x, perm, rhs, _: ops.solve(lu_reconstruct(x, perm), rhs),
+    "lower_upper perm rhs",
+    validate_args=False,
+)
+
+
+def _three_diagonals(diagonals: Any, layout: str, size: Any) -> list[Tensor]:
+    """The diagonals above, on and below the main one, each with an element for every row."""
+    only("diagonals_format", layout, "compact", "sequence", "matrix")
+    if layout == "matrix":
+        diagonals = [diag_part(diagonals, k=k) for k in (1, 0, -1)]
+    given = promote(*(ops.unstack(diagonals, 3, -2) if layout == "compact" else diagonals))
+    if any(x.dims[-1] not in (size, size - 1) for x in given) or given[1].dims[-1] != size:
+        raise ValueError(f"Diagonals of shapes {[x.shape for x in given]} do not fit {size} rows.")
+    return [
+        x if x.dims[-1] == size else ops.pad(x, [(0, 0)] * (x.ndim - 1) + [widths])
+        for x, widths in zip(given, [(0, 1), (0, 0), (1, 0)], strict=True)
+    ]
+
+
+@op
+def tridiagonal_matmul(diagonals: Any, rhs: Any, diagonals_format: str = "compact") -> Tensor:
+    """The product of tridiagonal matrices and `rhs`."""
+    above, main, below = _three_diagonals(diagonals, diagonals_format, ops.shape(rhs)[-2])
+    return matrix_functions.tridiagonal_product(above, main, below, convert(rhs, main.dtype))
+
+
+@op
+def tridiagonal_solve(
+    diagonals: Any,
+    rhs: Any,
+    diagonals_format: str = "compact",
+    transpose_rhs: bool = False,
+    conjugate_rhs: bool = False,
+    name: str | None = None,
+    partial_pivoting: bool = True,
+    perturb_singular: bool = False,
+) -> Tensor:
+    """`solve` for tridiagonal matrices. `rhs` may hold vectors."""
+    only("perturb_singular", perturb_singular, False)
+    rank = ops.ndim(diagonals[1]) + 1 if diagonals_format == "sequence" else ops.ndim(diagonals)
+    is_vector = ops.ndim(rhs) < rank
+    b = ops.expand_dims(rhs, -1) if is_vector else convert(_turned(rhs, transpose_rhs))
+    above, main, below = _three_diagonals(diagonals, diagonals_format, b.dims[-2])
+    out = matrix_functions.tridiagonal_solve(above, main, below, b, partial_pivoting)
+    return out[..., 0] if is_vector else out
+
+
+@op
+def banded_triangular_solve(
+    bands: Any, rhs: Any, lower: bool = True, adjoint: bool = False
+) -> Tensor:
+    """`triangular_solve` for the matrix that has these diagonals, from the highest down."""
+    x = convert(bands)
+    count, rows = x.dims[-2], ops.arange(x.dims[-1])[:, None]
+    band = rows - rows.T + (0 if lower else count - 1)
+    matrix = ops.where((band >= 0) & (band < count), x[..., ops.clip(band, 0, count - 1), rows], 0)
+    return triangular_solve(matrix, rhs, lower, adjoint)
+
+
+@op
+def eigh_tridiagonal(
+    alpha: Any,
+    beta: Any,
+    eigvals_only: bool = True,
+    select: str = "a",
+    select_range: Any = None,
+    tol: Any = None,
+) -> Any:
+    """`eigh` with `alpha` on the diagonal and `beta` beside it, which meets any `tol`.
+
+    `select` is "a" for all, "i" for a closed range of indices, or "v" for one of values.
+    """
+    only("select", select, "a", "i", "v")
+    values, vectors = ops.eigh(diag(alpha) + diag(beta, k=1) + diag(beta, k=-1))
+    if select != "a":
+        low, high = select_range
+        kept: Any = slice(low, high + 1) if select == "i" else (values > low) & (values <= high)
+        values, vectors = values[kept], vectors[:, kept]
+    return values if eigvals_only else (values, vectors)
+
+
+@op
+def eig(tensor: Any) -> tuple[Tensor, Tensor]:
+    """The complex eigenvalues, the smallest first, and the eigenvectors as columns."""
+    values, vectors = ops.eig(tensor)
+    order = ops.argsort(ops.abs(values))
+    return ops.take_along_axis(values, order, -1), ops.take_along_axis(
+        vectors, order[..., None, :], -1
+    )

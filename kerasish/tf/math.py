@@ -13,8 +13,11 @@ from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, limits
 from kerasish.core.primitives.checks import check
 from kerasish.core.shapes import can_match, normalize_axes
 from kerasish.core.sizes import as_sizes
+from kerasish.ops import transcendental
 from kerasish.ops.shaping import along, flat_or_axis
 from kerasish.ops.tensors import largest
+from kerasish.tf import special
+from kerasish.tf.missing import left_out
 from kerasish.tf.spelling import Op, op, spell
 
 # These are also spelled without `math`, as `tf.abs` is.
@@ -25,9 +28,24 @@ __all__ = [
     "multiply", "negative", "not_equal", "pow", "reduce_all", "reduce_any", "reduce_logsumexp",
     "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "round", "scalar_mul",
     "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "truediv",
+    "complex", "realdiv",
 ]  # fmt: skip
 
+__getattr__ = left_out("math")
 abs, negative, sign, square = map(spell, (ops.abs, ops.negative, ops.sign, ops.square))
+complex = spell(
+    lambda *parts: ops.view_as_complex(
+        ops.stack([x + ops.zeros_like(y) for x, y in (parts, parts[::-1])], -1)
+    ),
+    "real imag",
+)
+real, imag, angle = (spell(function, "input") for function in (ops.real, ops.imag, ops.angle))
+conj = spell(ops.conj)
+bessel_i0, bessel_i0e = special.bessel_i0, special.bessel_i0e
+bessel_i1, bessel_i1e = special.bessel_i1, special.bessel_i1e
+igamma, igammac = spell(ops.gammainc, "a x"), spell(ops.special.gammaincc, "a x")
+polygamma, zeta = spell(transcendental.polygamma, "a x"), spell(transcendental.zeta, "x q")
+betainc, nextafter = spell(transcendental.betainc, "a b x"), spell(ops.nextafter, "x1 x2")
 ceil, floor, round, rint = map(spell, (ops.ceil, ops.floor, ops.round, ops.round))
 sqrt, rsqrt, reciprocal = map(spell, (ops.sqrt, ops.rsqrt, ops.reciprocal))
 exp, expm1, log, log1p = map(spell, (ops.exp, ops.expm1, ops.log, ops.log1p))
@@ -79,7 +97,7 @@ def divide(x: Any, y: Any) -> Tensor:
     return x / y
 
 
-truediv = divide
+truediv = realdiv = divide
 
 
 @op
@@ -157,7 +175,7 @@ def _locating(function: Op) -> Op:
     return op(locate)
 
 
-def _running(function: Op, first: int) -> Op:
+def _running(function: Op, first: float) -> Op:
     def run(x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
         """Running results along `axis`. With `exclusive`, each leaves out its own element."""
         x, axis = flat_or_axis(x, axis)
@@ -175,6 +193,15 @@ argmax, argmin = _locating(ops.argmax), _locating(ops.argmin)
 cumsum, cumprod = _running(ops.cumsum, 0), _running(ops.cumprod, 1)
 
 
+def _log_totals(x: Tensor, axis: int) -> Tensor:
+    rows = ops.moveaxis(x, axis, 0)
+    totals = ops.scan(lambda total, row: (ops.logaddexp(total, row),) * 2, rows[0], rows[1:])[1]
+    return ops.moveaxis(ops.concatenate([rows[:1], totals]), 0, axis)
+
+
+cumulative_logsumexp = _running(_log_totals, -math.inf)
+
+
 class TopKV2(NamedTuple):
     """The greatest values, and where they are."""
 
@@ -187,6 +214,27 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = INT32) 
     """The `k` greatest values on the last axis, always sorted, and their indices."""
     values, indices = ops.top_k(input, k)
     return TopKV2(values, ops.cast(indices, index_type))
+
+
+def _approximately(sign: int, x: Any, k: int, axis: int, *hints: Any) -> TopKV2:
+    """The `k` extreme values along an axis, and their indices. They are exact, at any recall."""
+    rows = ops.swapaxes(x, axis, -1)
+    indices = ops.top_k(rows, k)[1] if sign > 0 else ops.argsort(rows)[..., :k]
+    indices = ops.swapaxes(indices, axis, -1)
+    return TopKV2(ops.take_along_axis(x, indices, axis), indices)
+
+
+approx_max_k, approx_min_k = (
+    spell(
+        functools.partial(_approximately, sign),
+        "operand k",
+        reduction_dimension=-1,
+        recall_target=0.95,
+        reduction_input_size_override=-1,
+        aggregate_to_topk=True,
+    )
+    for sign in (1, -1)
+)
 
 
 @op
@@ -215,15 +263,15 @@ def _segments(function: Op, data: Any, segment_ids: Any, count: Any) -> tuple[Te
     return function(rows, ops.ravel(ids), count), ops.segment_sum(ones, ops.ravel(ids), count)
 
 
-def _segment_ops(function: Op, finish: Op) -> tuple[Op, Op]:
-    """The op for any ids, and the one for sorted ids, in which an empty segment gives 0."""
+def _segment_ops(function: Op, finish: Op, empty: int = 0) -> tuple[Op, Op]:
+    """The op for any ids, and the one for sorted ids, in which an empty segment is `empty`."""
 
     def unsorted(data: Any, segment_ids: Any, num_segments: Any) -> Tensor:
         return finish(*_segments(function, data, segment_ids, num_segments))
 
     def in_order(data: Any, segment_ids: Any) -> Tensor:
         out, counts = _segments(function, data, segment_ids, None)
-        return ops.where(counts == 0, 0, finish(out, counts))
+        return ops.where(counts == 0, empty, finish(out, counts))
 
     unsorted.__doc__ = in_order.__doc__ = function.__doc__
     return op(unsorted), op(in_order)
@@ -236,6 +284,7 @@ def _finite(out: Tensor, counts: Tensor) -> Tensor:
 
 
 unsorted_segment_sum, segment_sum = _segment_ops(ops.segment_sum, lambda out, counts: out)
+unsorted_segment_prod, segment_prod = _segment_ops(ops.segment_prod, lambda out, counts: out, 1)
 unsorted_segment_max, segment_max = _segment_ops(ops.segment_max, _finite)
 unsorted_segment_min, segment_min = _segment_ops(ops.segment_min, _finite)
 unsorted_segment_sqrt_n = _segment_ops(

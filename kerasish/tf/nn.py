@@ -1,12 +1,16 @@
 """`tf.nn`: activations, losses, convolutions and pools."""
 
 import math
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from kerasish import ops, random
-from kerasish.core import Tensor, convert
+from kerasish.core import GradientTape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
+from kerasish.ops.uneven_pools import falling_fit
 from kerasish.tf.math import (
+    approx_max_k,
+    approx_min_k,
     in_top_k,
     l2_normalize,
     log_softmax,
@@ -18,15 +22,38 @@ from kerasish.tf.math import (
     top_k,
     zero_fraction,
 )
+from kerasish.tf.missing import left_out
 from kerasish.tf.random import seeded
+from kerasish.tf.sampling import (
+    all_candidate_sampler,
+    compute_accidental_hits,
+    fixed_unigram_candidate_sampler,
+    nce_loss,
+    sampled_softmax_loss,
+)
 from kerasish.tf.selection import clip_by_norm, gather
+from kerasish.tf.spatial import (
+    dilation2d,
+    erosion2d,
+    fractional_avg_pool,
+    fractional_max_pool,
+    layout_of,
+    max_pool_with_argmax,
+    per_spatial_axis,
+    space_to_batch,
+    with_space_to_batch,
+)
 from kerasish.tf.spelling import Op, only, op, spell
 
 __all__ = [
-    "in_top_k", "l2_normalize", "log_softmax", "sigmoid", "softmax", "softplus", "softsign", "tanh",
-    "top_k", "zero_fraction",
+    "all_candidate_sampler", "approx_max_k", "approx_min_k", "compute_accidental_hits",
+    "dilation2d", "erosion2d", "fixed_unigram_candidate_sampler", "fractional_avg_pool",
+    "fractional_max_pool", "in_top_k", "l2_normalize", "log_softmax", "max_pool_with_argmax",
+    "nce_loss", "sampled_softmax_loss", "sigmoid", "softmax", "softplus", "softsign",
+    "space_to_batch", "tanh", "top_k", "with_space_to_batch", "zero_fraction",
 ]  # fmt: skip
 
+__getattr__ = left_out("nn")
 relu, relu6, elu, selu = (spell(f, "features") for f in (ops.relu, ops.relu6, ops.elu, ops.selu))
 leaky_relu = spell(ops.leaky_relu, "features", alpha=0.2)
 gelu = spell(ops.gelu, "features", approximate=False)
@@ -34,7 +61,8 @@ silu = swish = spell(lambda x, beta: ops.silu(ops.multiply(x, beta)) / beta, "fe
 crelu = spell(
     lambda x, axis: ops.relu(ops.concatenate([x, ops.negative(x)], axis)), "features", axis=-1
 )
-dropout = seeded(random.dropout, "x rate", noise_shape=None)[0]
+dropout, _stateless_dropout = seeded(random.dropout, "x rate", noise_shape=None)
+experimental = SimpleNamespace(stateless_dropout=_stateless_dropout)
 scale_regularization_loss = spell(ops.sum, "regularization_loss")
 l2_loss = spell(lambda t: ops.sum(ops.square(t)) / 2, "t")
 sigmoid_cross_entropy_with_logits = spell(
@@ -98,6 +126,78 @@ def weighted_moments(
 
 
 @op
+def sufficient_statistics(x: Any, axes: Any, shift: Any = None, keepdims: bool = False) -> Any:
+    """The count, the sum and the sum of squares of `x - shift` over `axes`, and `shift`."""
+    x, axes = convert(x), as_dims(axes)
+    x, count = x if shift is None else x - shift, math.prod(x.dims[axis] for axis in axes)
+    sums = ops.sum(x, axes, keepdims), ops.sum(x * x, axes, keepdims)
+    return convert(count, x.dtype), *sums, None if shift is None else convert(shift)
+
+
+@op
+def normalize_moments(counts: Any, mean_ss: Any, variance_ss: Any, shift: Any) -> Any:
+    """The mean and the variance, from `sufficient_statistics`."""
+    mean = ops.divide(mean_ss, counts)
+    return mean if shift is None else mean + shift, ops.divide(variance_ss, counts) - mean * mean
+
+
+class IsotonicRegression(NamedTuple):
+    """The fitted values, and the number of the flat run that each is in."""
+
+    output: Tensor
+    segments: Tensor
+
+
+@op
+def isotonic_regression(inputs: Any, decreasing: bool = True, axis: int = -1) -> Any:
+    """The nearest values that never rise along `axis`, or never fall."""
+    x, sign = ops.swapaxes(inputs, axis, -1), 1 if decreasing else -1
+    fit, runs = falling_fit(sign * (x if x.dtype.kind == "f" else ops.cast(x, "float64")))
+    return IsotonicRegression(ops.swapaxes(sign * fit, axis, -1), ops.swapaxes(runs, axis, -1))
+
+
+@op
+def ctc_loss(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    unique: Any = None,
+    blank_index: int | None = None,
+) -> Tensor:
+    """The connectionist temporal classification loss of dense labels. `unique` is only a hint."""
+    logits = ops.swapaxes(logits, 0, 1) if logits_time_major else convert(logits)
+    blank = (blank_index or 0) % logits.dims[-1]
+    return ops.ctc_loss(labels, logits, label_length, logit_length, blank)
+
+
+def _packed(rows: Tensor, is_kept: Tensor) -> Tensor:
+    """Each row with its kept elements first, and then zeros."""
+    return ops.take_along_axis(ops.where(is_kept, rows, 0), ops.argsort(~is_kept), 1)
+
+
+@op
+def collapse_repeated(labels: Any, seq_length: Any) -> tuple[Tensor, Tensor]:
+    """Each row with every run of a label as one, and the new lengths. It runs eagerly."""
+    rows, lengths = convert(labels), convert(seq_length)
+    places = ops.arange(rows.dims[1])
+    is_kept = ((places == 0) | (rows != ops.roll(rows, 1, 1))) & (places < lengths[:, None])
+    lengths = ops.cast(ops.sum(is_kept, 1), lengths.dtype)
+    return _packed(rows, is_kept)[:, : int(ops.max(lengths))], lengths
+
+
+@op
+def ctc_unique_labels(labels: Any) -> list[Tensor]:
+    """Each row's distinct labels, padded with zeros, and the index of each label among them."""
+    rows = ops.cast(labels, "int64")
+    first = ops.argmax(rows[:, :, None] == rows[:, None], -1)
+    is_new = first == ops.arange(rows.dims[1])
+    numbers = ops.cumsum(ops.cast(is_new, "int32"), 1) - 1
+    return [_packed(rows, is_new), ops.take_along_axis(numbers, first, 1)]
+
+
+@op
 def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = False) -> Tensor:
     """The Poisson loss of log-rates. The full one adds Stirling's term for `log(targets!)`."""
     loss = ops.exp(log_input) - ops.multiply(targets, log_input)
@@ -118,41 +218,34 @@ def batch_normalization(
     return out if offset is None else out + offset
 
 
-def _format(data_format: str | None) -> str:
-    return "channels_first" if (data_format or "").startswith("NC") else "channels_last"
+batch_norm_with_global_normalization = spell(
+    lambda x, mean, variance, beta, gamma, epsilon, scales: batch_normalization(
+        x, mean, variance, beta, gamma if scales else None, epsilon
+    ),
+    "input mean variance beta gamma variance_epsilon scale_after_normalization",
+)
 
 
 @op
 def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
     """`value` plus a vector along its channels."""
-    after = ops.ndim(value) - 2 if _format(data_format) == "channels_first" else 0
+    after = ops.ndim(value) - 2 if layout_of(data_format) == "channels_first" else 0
     return ops.add(value, ops.reshape(bias, (-1, *[1] * after)))
-
-
-def _spatial(values: Any, x: Tensor, data_format: str | None, neutral: Any = 1) -> Any:
-    """One value for each spatial axis, from one for all, or from one for each axis of `x`."""
-    values = list(values) if hasattr(values, "__len__") else [1 if values is None else values]
-    if len(values) != x.ndim:
-        return values * (x.ndim - 2) if len(values) == 1 else values
-    channels = values.pop(1 if _format(data_format) == "channels_first" else -1)
-    if as_dims(values[0]) != as_dims(neutral) or as_dims(channels) != as_dims(neutral):
-        raise NotImplementedError(f"Only {neutral} is supported for the batch and channel axes.")
-    return values[1:]
 
 
 def _padded(x: Tensor, padding: Any, data_format: str | None) -> tuple[Tensor, str]:
     """`x` and the name of its padding. Explicit widths are applied at once."""
     if isinstance(padding, str):
         return x, padding
-    _spatial(padding, x, data_format, (0, 0))
+    per_spatial_axis(padding, x, data_format, (0, 0))
     return ops.pad(x, padding), "valid"
 
 
 def _convolution(function: Op) -> Op:
     def convolve(x: Any, kernel: Any, strides: Any, padding: Any, layout: Any, gaps: Any) -> Tensor:
         x, padding = _padded(convert(x), padding, layout)
-        steps, gaps = _spatial(strides, x, layout), _spatial(gaps, x, layout)
-        return function(x, kernel, steps, padding, _format(layout), gaps)
+        steps, gaps = per_spatial_axis(strides, x, layout), per_spatial_axis(gaps, x, layout)
+        return function(x, kernel, steps, padding, layout_of(layout), gaps)
 
     convolve.__name__, convolve.__doc__ = function.__name__, function.__doc__
     return convolve
@@ -186,20 +279,49 @@ def conv_transpose(
     dilations: Any = None,
 ) -> Tensor:
     """The gradient of a convolution by its input, which has `output_shape`."""
-    x, layout = convert(input), _format(data_format)
+    x, layout = convert(input), layout_of(data_format)
     space = as_dims(output_shape)[slice(2, None) if layout == "channels_first" else slice(1, -1)]
-    steps, gaps = _spatial(strides, x, data_format), _spatial(dilations, x, data_format)
+    steps, gaps = (
+        per_spatial_axis(strides, x, data_format),
+        per_spatial_axis(dilations, x, data_format),
+    )
     return ops.convolution.conv_transpose_to(x, filters, space, steps, padding, layout, gaps)
 
 
 conv1d_transpose = conv2d_transpose = conv3d_transpose = conv_transpose
+atrous_conv2d_transpose = spell(
+    lambda x, kernel, shape, rate, padding: conv_transpose(
+        x, kernel, shape, 1, padding, None, rate
+    ),
+    "value filters output_shape rate padding",
+)
+
+
+def _depthwise_backwards(position: int, required: str) -> Op:
+    def backwards(first: Any, second: Any, upstream: Any, *options: Any) -> Tensor:
+        """The gradient of `depthwise_conv2d` by the operand of which only the sizes are given."""
+        operands, upstream = [first, second], convert(upstream)
+        operands[position] = ops.zeros(operands[position], upstream.dtype)
+        with GradientTape() as tape:
+            tape.watch(operands[position])
+            out = _depthwise(*operands, *options)
+        return tape.gradient(out, operands[position], upstream)
+
+    return spell(backwards, f"{required} out_backprop strides padding", **_LAYOUT)
+
+
+depthwise_conv2d_backprop_input = _depthwise_backwards(0, "input_sizes filter")
+depthwise_conv2d_backprop_filter = _depthwise_backwards(1, "input filter_sizes")
 
 
 def _pooling(function: Op) -> Op:
     def pool(input: Any, ksize: Any, strides: Any, padding: str, data_format: Any = None) -> Tensor:
         x = convert(input)
-        window, steps = _spatial(ksize, x, data_format), _spatial(strides, x, data_format)
-        return function(x, window, steps, padding, _format(data_format))
+        window, steps = (
+            per_spatial_axis(ksize, x, data_format),
+            per_spatial_axis(strides, x, data_format),
+        )
+        return function(x, window, steps, padding, layout_of(data_format))
 
     pool.__name__, pool.__doc__ = function.__name__, function.__doc__
     return op(pool)

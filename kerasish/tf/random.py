@@ -1,6 +1,8 @@
 """`tf.random`. An op's `seed` names a stream of values, which `set_seed` restarts."""
 
-from functools import cache, wraps
+from enum import Enum
+from functools import wraps
+from types import SimpleNamespace
 from typing import Any
 
 from kerasish import ops, random, tree
@@ -8,8 +10,20 @@ from kerasish.core import Symbolic, Tensor, as_dtype, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.context import context, initializing
 from kerasish.core.conversion import promote
-from kerasish.core.dtypes import FLOAT32, INT32, INT64, UINT32
-from kerasish.tf.spelling import Op, only, op, spell
+from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32
+from kerasish.ops.tensors import as_float
+from kerasish.ops.transcendental import normal_quantile
+from kerasish.tf import sampling
+from kerasish.tf.missing import left_out
+from kerasish.tf.spelling import Op, op, spell
+
+__getattr__ = left_out("random")
+# Each of these names our one algorithm, so no values are those of TensorFlow.
+Algorithm = Enum("Algorithm", "PHILOX THREEFRY AUTO_SELECT")
+all_candidate_sampler = sampling.all_candidate_sampler
+fixed_unigram_candidate_sampler = sampling.fixed_unigram_candidate_sampler
+log_uniform_candidate_sampler = sampling.log_uniform_candidate_sampler
+uniform_candidate_sampler = sampling.uniform_candidate_sampler
 
 
 def set_seed(seed: int | None) -> None:
@@ -35,6 +49,19 @@ def _gamma(shape: Any, alpha: Any, beta: Any, dtype: Any, seed: Any) -> Tensor:
 def _poisson(shape: Any, lam: Any, dtype: Any, seed: Any) -> Tensor:
     """`shape` draws from the Poisson distribution for each mean in `lam`."""
     return random.poisson(as_dims(shape) + ops.shape(lam), lam, dtype, seed)
+
+
+def _truncated(shape: Any, mean: Any, stddev: Any, low: Any, high: Any, seed: Any) -> Tensor:
+    """Values from a normal distribution that lie from `minvals` to `maxvals`."""
+    mean, stddev, low, high = promote(as_float(mean), stddev, low, high)
+    share = random.uniform(shape, dtype=FLOAT64, seed=seed)
+    ends = [ops.cast((end - mean) / stddev, FLOAT64) for end in (low, high)]
+    return ops.clip(mean + stddev * ops.cast(normal_quantile(share, *ends), mean.dtype), low, high)
+
+
+def _check_algorithm(alg: Any) -> None:
+    if str(getattr(alg, "name", alg or "philox")).upper() not in Algorithm.__members__:
+        raise ValueError(f"Received {alg=}, but expected one of {list(Algorithm.__members__)}.")
 
 
 def _shuffle(value: Any, seed: Any) -> Tensor:
@@ -98,13 +125,42 @@ uniform, stateless_uniform = seeded(_uniform, "shape", **_RANGE)
 categorical, stateless_categorical = seeded(random.categorical, "logits num_samples", dtype=INT64)
 gamma = seeded(_gamma, "shape alpha", beta=None, dtype=FLOAT32)[0]
 poisson = seeded(_poisson, "shape lam", dtype=FLOAT32)[0]
-shuffle = seeded(_shuffle, "value")[0]
+shuffle, _stateless_shuffle = seeded(_shuffle, "value")
+stateless_gamma = spell(
+    lambda shape, seed, alpha, beta, dtype: (
+        random.gamma(shape, alpha, dtype, _key(seed)) / convert(1 if beta is None else beta, dtype)
+    ),
+    "shape seed alpha",
+    beta=None,
+    dtype=FLOAT32,
+)
+stateless_poisson = spell(
+    lambda shape, seed, lam, dtype: random.poisson(shape, lam, dtype, _key(seed)),
+    "shape seed lam",
+    dtype=INT32,
+)
+stateless_binomial = spell(
+    lambda shape, seed, *rest: random.binomial(shape, *rest, _key(seed)),
+    "shape seed counts probs",
+    output_dtype=INT32,
+)
+stateless_parameterized_truncated_normal = seeded(
+    _truncated, "shape", means=0.0, stddevs=1.0, minvals=-2.0, maxvals=2.0
+)[1]
 
 
 @op
 def split(seed: Any, num: int = 2) -> Tensor:
     """`num` new seeds for stateless ops, as rows."""
     return ops.cast(random.randint((num, 2), 0, 2**31 - 1, INT32, _key(seed)), ops.dtype(seed))
+
+
+@op
+def fold_in(seed: Any, data: Any, alg: Any = "auto_select") -> Tensor:
+    """A new seed for stateless ops, from a seed and an integer."""
+    _check_algorithm(alg)
+    first, number = ops.cast(split(seed, 1)[0], INT64), ops.cast(data, INT64)
+    return ops.cast(split(first ^ ops.stack([number, number >> 32]), 1)[0], ops.dtype(seed))
 
 
 class Generator:
@@ -120,7 +176,7 @@ class Generator:
     @classmethod
     def from_seed(cls, seed: int, alg: Any = None) -> "Generator":
         """A generator that gives the same values in every run."""
-        only("alg", alg, None)
+        _check_algorithm(alg)
         return cls(int(seed))
 
     @classmethod
@@ -147,8 +203,28 @@ class Generator:
         return random.binomial(shape, counts, probs, dtype, self._seeds)
 
 
-@cache
+_global: list[Generator] = []
+
+
 def get_global_generator() -> Generator:
     """One generator for the whole program."""
-    with initializing(Generator):
-        return Generator.from_non_deterministic_state()
+    if not _global:
+        with initializing(_global):
+            _global.append(Generator.from_non_deterministic_state())
+    return _global[0]
+
+
+def set_global_generator(generator: Generator) -> None:
+    """Replaces the generator that `get_global_generator` gives."""
+    _global[:] = [generator]
+
+
+experimental = SimpleNamespace(
+    Algorithm=Algorithm,
+    Generator=Generator,
+    get_global_generator=get_global_generator,
+    set_global_generator=set_global_generator,
+    stateless_fold_in=fold_in,
+    stateless_shuffle=_stateless_shuffle,
+    stateless_split=split,
+)

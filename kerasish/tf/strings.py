@@ -1,5 +1,6 @@
 """`tf.strings`: functions of tensors of bytes."""
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,12 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Spec, Tensor, as_dtype, convert
-from kerasish.core.dtypes import BOOL, FLOAT32, INT32, STRING, limits
+from kerasish.core.dtypes import BOOL, FLOAT32, INT32, INT64, STRING, limits
+from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.host import HostCall
 from kerasish.core.shapes import normalize_axis
 from kerasish.core.sizes import as_sizes
+from kerasish.ops.hashing import hash_buckets, murmur64
 from kerasish.ops.text import (
     EachElement,
     as_text,
@@ -22,11 +25,14 @@ from kerasish.ops.text import (
     replace_matches,
     word_runs,
 )
+from kerasish.tf.missing import left_out
 from kerasish.tf.printing import formatted
 from kerasish.tf.spelling import Op, only, op, refuse_ragged, spell
 
 # This is also spelled without `strings`.
 __all__ = ["as_string"]
+
+__getattr__ = left_out("strings")
 
 
 def _each(function: Op, *settings: str, dtype: Any = STRING, **defaults: Any) -> Op:
@@ -60,6 +66,13 @@ strip = _each(bytes.strip)
 length = _each(lambda text, unit: len(_units(text, unit)), dtype=INT32, unit="BYTE")
 regex_full_match = _each(_full_match, "pattern", dtype=BOOL)
 regex_replace = _each(replace_matches, "pattern", "rewrite", replace_global=True)
+to_hash_bucket = spell(
+    lambda x, n: hash_buckets(as_text(x), n, None, murmur64), "input num_buckets"
+)
+to_hash_bucket_fast = spell(lambda x, n: hash_buckets(as_text(x), n), "input num_buckets")
+to_hash_bucket_strong = spell(
+    lambda x, *rest: hash_buckets(as_text(x), *rest), "input num_buckets key"
+)
 
 
 def _part(text: bytes, start: int, count: int, unit: str) -> bytes:
@@ -185,21 +198,66 @@ def bytes_split(input: Any) -> Tensor:
     return as_text([bytes([byte]) for byte in _one(input, "bytes_split")])
 
 
-def _characters(input: Any, encoding: str, errors: str) -> str:
+def _characters(text: bytes, encoding: str, errors: str, *replacing: Any) -> dict[int, str]:
+    """The characters by the offsets of their bytes."""
     only("errors", errors, "replace", "strict", "ignore")
-    return _one(input, "Decoding").decode(encoding, errors)
+    replacement, replaces_controls = replacing
+    decoder, found, start, end = codecs.getincrementaldecoder(encoding)(), {}, 0, 0
+    while start < len(text):
+        end += 1
+        try:
+            if not (character := decoder.decode(text[end - 1 : end], end == len(text))):
+                start = start if decoder.getstate()[0] else end  # That was a byte-order mark.
+                continue
+            is_bad = replaces_controls and character < " "
+        except UnicodeDecodeError as error:
+            if errors == "strict":
+                raise
+            is_bad, end = True, start + error.end
+            decoder.setstate((b"", decoder.getstate()[1]))
+        if not (is_bad and errors == "ignore"):
+            found[start] = chr(replacement) if is_bad else character
+        start = end
+    return found
+
+
+def _decoding(as_codes: bool, with_offsets: bool) -> Op:
+    def decode(input: Any, encoding: str, errors: str, mark: int, controls: bool = False) -> Any:
+        """The characters of one string, as code points or strings, maybe with their offsets."""
+        found = _characters(_one(input, "Decoding"), encoding, errors, mark, controls)
+        items = [ord(c) if as_codes else c.encode(encoding) for c in found.values()]
+        out = convert(items, INT32 if as_codes else STRING)
+        return (out, convert(list(found), INT64)) if with_offsets else out
+
+    options = {k: x for k, x in _REPLACING.items() if as_codes or x is not False}
+    return spell(decode, "input input_encoding", **options)
+
+
+def _transcoded(text: bytes, encoding: str, new_encoding: str, *options: Any) -> bytes:
+    """The string in another encoding."""
+    return "".join(_characters(text, encoding, *options).values()).encode(new_encoding)
+
+
+_REPLACING = {"errors": "replace", "replacement_char": 0xFFFD, "replace_control_characters": False}
+unicode_decode, unicode_decode_with_offsets = _decoding(True, False), _decoding(True, True)
+unicode_split, unicode_split_with_offsets = _decoding(False, False), _decoding(False, True)
+unicode_transcode = _each(_transcoded, "input_encoding", "output_encoding", **_REPLACING)
 
 
 @op
-def unicode_split(input: Any, input_encoding: str, errors: str = "replace") -> Tensor:
-    """The characters of one string, each as a string."""
-    return as_text([c.encode(input_encoding) for c in _characters(input, input_encoding, errors)])
-
-
-@op
-def unicode_decode(input: Any, input_encoding: str, errors: str = "replace") -> Tensor:
-    """The code points of one string."""
-    return convert(list(map(ord, _characters(input, input_encoding, errors))), INT32)
+def unsorted_segment_join(
+    inputs: Any, segment_ids: Any, num_segments: Any, separator: Any = ""
+) -> Tensor:
+    """For each id, the strings that have it, joined. It runs eagerly."""
+    ids, count = convert(segment_ids), int(num_segments)
+    ids = check(ids, (ids >= 0) & (ids < count), "Received the id {value}", f"Stay below {count}.")
+    rows = ops.reshape(as_text(inputs), (ids.size, *ops.shape(inputs)[ids.ndim :]))
+    members: list[list[int]] = [[] for _ in range(count)]
+    for row, number in enumerate(ops.ravel(ids).tolist()):
+        members[number].append(row)
+    return ops.stack(
+        [reduce_join(rows[convert(own, INT32)], 0, False, separator) for own in members]
+    )
 
 
 def _character(code: int, encoding: str) -> bytes:

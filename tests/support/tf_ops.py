@@ -157,6 +157,59 @@ tf.strings.format("{} and {}", (i[0], n)), tf.strings.format("0{}", tf.constant(
 ! tf.strings.unicode_split(words[0, 0], "UTF-8"), tf.strings.unicode_decode(words[0, 0], "UTF-8"), tf.strings.unicode_encode([104, 233], "UTF-8")
 ! tf.io.decode_raw(words[:, 0], tf.int16), tf.io.encode_base64(words), tf.io.decode_base64(tf.io.encode_base64(words, pad=True))
 ! tf.io.decode_csv(['1,,"a,b"', "2,0.5,"], [[0], [7.0], ["none"]]), tf.io.decode_csv(words[1, 1], [tf.constant([], tf.int64)])
+[f(x * 9) for f in (tf.math.bessel_i0, tf.math.bessel_i0e, tf.math.bessel_i1, tf.math.bessel_i1e)]
+[getattr(tf.math.special, "bessel_k" + kind)(p * 5) for kind in ("0", "0e", "1", "1e")]
+tf.math.igamma(p * 3, p[::-1]), tf.math.igammac(p * 3, abs(x) * 2), tf.math.betainc(p * 9, abs(x), p[::-1]), tf.math.nextafter(x, p)
+tf.math.zeta(p + 1, abs(x)), tf.math.zeta([2.0, 3, 1, 0.5, 2, 3], [-1.5, -2.25, 1, 1, -1, -1]), tf.math.polygamma(tf.floor(p * 4), abs(x))
+tf.math.cumulative_logsumexp(x * 99, 1), tf.math.cumulative_logsumexp(x, 0, reverse=True), tf.math.unsorted_segment_prod(x, i, 4)
+! tf.math.segment_prod(x, tf.sort(i)), tf.exp(tf.math.cumulative_logsumexp(x, exclusive=True))
+tf.math.approx_max_k(x, 2), tf.function(lambda x: tf.nn.approx_min_k(x, 2, 0), jit_compile=True)(x), tf.realdiv(x, p)
+[f(z) for z in (x, tf.complex(x, p)) for f in (tf.math.real, tf.math.imag, tf.math.angle, tf.math.conj, tf.abs)]
+[(tf.linalg.adjoint(z), tf.transpose(z, conjugate=True), tf.matmul(z, z, adjoint_a=True)) for z in [tf.complex(x, 1.0) * tf.cast(p, tf.complex64)]]
+tf.linalg.expm(square), tf.linalg.sqrtm(square), tf.linalg.eigvals(square * np.float32(np.tri(3))), tf.linalg.lu(x[:, :3]), tf.linalg.lu(square[:, ::-1])
+tf.linalg.logm(tf.cast(square, tf.complex64)), tf.abs(tf.linalg.eig(square)[1]), tf.linalg.expm(tf.complex(square, square))
+[(tf.linalg.lu_reconstruct(*lu), tf.linalg.lu_matrix_inverse(*lu), tf.linalg.lu_solve(*lu, square[::-1])) for lu in [tf.linalg.lu(square[:, ::-1])]]
+tf.linalg.tridiagonal_solve(x, cube[0]), tf.linalg.tridiagonal_solve(square, x[:2, :3], "matrix"), tf.linalg.tridiagonal_solve([p[0, 1:], x[0], p[1, 1:]], x, "sequence", True)
+tf.linalg.tridiagonal_matmul(x, cube[0]), tf.linalg.tridiagonal_matmul(square, square, "matrix"), tf.linalg.eigh_tridiagonal(x[0], p[0, 1:], select="i", select_range=(1, 2))
+tf.linalg.banded_triangular_solve(p[:2], cube[0]), tf.linalg.banded_triangular_solve(p[:2], cube[0], False, True)
+tf.nn.dilation2d(images, kernel[..., 0], [1, 2, 1, 1], "SAME", "NHWC", [1, 1, 2, 1]), tf.nn.erosion2d(images, kernel[..., 0], [1] * 4, "SAME", "NHWC", [1] * 4)
+tf.nn.max_pool_with_argmax(images, 3, 2, "SAME"), tf.nn.max_pool_with_argmax(tf.round(images), 2, 2, "VALID", include_batch_in_index=True)
+tf.nn.fractional_max_pool(images, [1, 2, 2, 1], False, True), tf.nn.fractional_avg_pool(images, [1, 2, 2, 1], False, True), tf.nn.fractional_avg_pool(images, [1, 3, 2, 1])
+tf.space_to_batch(images, [2, 3], [[0, 0], [1, 0]]), tf.batch_to_space(images, [2], [[1, 2]]), tf.batch_to_space(tf.tile(images, [2, 1, 1, 1]), 2, [[0, 1], [0, 0]])
+[tf.nn.with_space_to_batch(images, [2, 3], way, lambda x, _, way: tf.nn.conv2d(x, kernel, 1, way), [3, 2]) for way in ("SAME", "VALID")]
+tf.nn.atrous_conv2d_transpose(images[..., :2], kernel, [2, 6, 8, 3], 2, "SAME"), tf.nn.batch_norm_with_global_normalization(images, x[:, 0], p[:, 0], x[:, 1], p[:, 1], 0.1, True)
+[(tf.nn.depthwise_conv2d_backprop_input([2, 6, 8, 3], kernel, g, [1] * 4, "SAME"), tf.nn.depthwise_conv2d_backprop_filter(images, [3, 2, 3, 2], g, [1] * 4, "SAME")) for g in [tf.tile(images, [1, 1, 1, 2])]]
+tf.nn.normalize_moments(*tf.nn.sufficient_statistics(x, [0], 1.0)) => x.mean(0), x.var(0)
+tf.nn.isotonic_regression([3.0, 1, 2]) => np.float32([3, 1.5, 1.5]), np.int32([0, 1, 1])
+tf.nn.isotonic_regression(x, False, 0), tf.nn.isotonic_regression(n), tf.nn.ctc_unique_labels(n)
+tf.nn.ctc_loss([[1, 2], [1, 1], [2, 0]], cube, [2, 2, 1], [4, 3, 2], False), tf.nn.ctc_loss([[0], [1], [1], [0]], cube, [1] * 4, [3, 3, 2, 1], blank_index=-1)
+! tf.nn.collapse_repeated(n, [4, 2, 3]), tf.nn.compute_accidental_hits([[1, 2], [3, 1]], [1, 3, 7], 2), tf.nn.all_candidate_sampler([[1], [2]], 1, 4, True)
+[loss(x, p[:, 0], tf.cast(i[:, None], tf.int64), p, 2, 3, 1, ([2, 1], p[:, :1], p[0, :2])) for loss in (tf.nn.sampled_softmax_loss, tf.nn.nce_loss)]
+tf.nn.sampled_softmax_loss(cube[0], p[0], tf.abs(n[:, 2:]) % 4, x[:, :3], 2, 4, 2, ([2, 3], p[:, :2], p[0, :2]), False)
+[f([[1], [4]], 1, 5, False, 9)[1] for f in (tf.random.uniform_candidate_sampler, tf.random.log_uniform_candidate_sampler)]
+tf.random.fixed_unigram_candidate_sampler([[1, 2]], 2, 5, False, 4, distortion=0.75, num_reserved_ids=1, unigrams=[3, 1, 2])[1]
+tf.image.ssim_multiscale(images[:, :5], images[:, :5] ** 2, 1.0, [0.4, 0.6], 3), tf.image.draw_bounding_boxes(images, [[[0.1, 0.2, 0.7, 0.9], [-0.5, 0.5, 0.5, 1.5]], [[0, 0, 1, 1], [0.5, 0.5, 0.1, 0.1]]], p[:2])
+[tf.image.extract_glimpse(images, [2, 3], [[0.5, 0.7], [-0.9, 0.1]], a, b, "zero") for a in (True, False) for b in (True, False)]
+tf.image.adjust_jpeg_quality(photo, 30, "INTEGER_ACCURATE"), tf.image.sample_distorted_bounding_box([7, 9, 3], [[[0.0, 0, 1, 1]]], min_object_covered=1.0, area_range=[0.1, 0.2])
+! tf.image.non_max_suppression_with_scores(p, x[:, 0] + 2, 3, 0.5, 0.0, 0.5), tf.image.non_max_suppression_overlaps(p[:, :3], x[:, 0], 3, 0.3)
+! tf.image.non_max_suppression_padded(p, x[:, 0] + 2, 2), tf.image.non_max_suppression_padded(tf.constant([[[0, 0, 1, 1], [0, 0.1, 1, 1], [0, 3, 1, 4.0]]]), p[None, :, 0], 3, pad_to_max_output_size=True)
+! tf.image.combined_non_max_suppression(tf.reshape(images, [2, 12, 3, 4]), tf.reshape(images, [2, -1, 3])[:, :12], 3, 11, 0.1), tf.image.combined_non_max_suppression(p[None, :, None] * 2, x[None], 1, 9, pad_per_class=True)
+! [(tf.io.extract_jpeg_shape(file), tf.io.decode_and_crop_jpeg(file, [0, 0, 7, 9], dct_method="INTEGER_ACCURATE")) for file in [tf.io.encode_jpeg(photo)]]
+tf.io.decode_compressed([b"x\x9cKL\x02\x00\x01&\x00\xc4"], "ZLIB") => np.array([b"ab"], object)
+tf.strings.to_hash_bucket(words, 999), tf.strings.to_hash_bucket_fast(words, 999), tf.strings.to_hash_bucket_strong(words, 999, [1, 2])
+tf.strings.unicode_transcode(words, "UTF-8", "UTF-16-BE", replace_control_characters=True), tf.strings.unicode_transcode(b"\xe9", "ISO-8859-1", "UTF-8")
+! tf.strings.unicode_decode_with_offsets(b"a\xff\xe2\x82\xc3\xa9", "UTF-8") => np.int32([97, 65533, 65533, 233]), np.int64([0, 1, 2, 4])
+! tf.strings.unicode_split_with_offsets(b"a\xff\xc3\xa9\xe2\x82", "UTF-8", "ignore"), tf.strings.unicode_decode(b"\xff\n", "UTF-8", "replace", 63, True), tf.strings.unsorted_segment_join(words, [2, 2], 3, "-")
+tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([2, 4, 2], [0.5, 1.5, 0.5]), -1)[n[:, 1:3]] => np.float32([[-1, 0.5], [-1, -1], [1.5, -1]])
+[(table.lookup(words), table.size()) for table in [tf.lookup.StaticVocabularyTable(tf.lookup.KeyValueTensorInitializer(["12", "b"], [0, 1], value_dtype=tf.int64), 50)]]
+tf.signal.rfft(x), tf.signal.fft2d(tf.complex(x, p)) => np.fft.rfft(x), np.fft.fft2(x + 1j * p)
+[getattr(tf.signal, kind)(tf.complex(cube, 1.0)) for kind in ("fft", "ifft", "ifft2d", "fft3d", "ifft3d", "irfft", "fftshift", "ifftshift")]
+tf.signal.rfft2d(x, [4, 6]), tf.signal.rfft3d(cube), tf.signal.irfft2d(tf.signal.rfft2d(x)), tf.signal.irfft3d(tf.signal.rfft3d(cube), [3, 4, 3])
+[f(size) for f in (tf.signal.hann_window, tf.signal.hamming_window, tf.signal.kaiser_window) for size in (1, 4, 5)], tf.signal.hann_window(4, False)
+tf.signal.frame(n, 2, 1, axis=0), tf.signal.frame(x, 3, 2, True, 9), tf.signal.frame(x, 5, 1), tf.signal.overlap_and_add(cube, 2)
+[(z, tf.signal.inverse_stft(z, 6, 2, window_fn=tf.signal.inverse_stft_window_fn(2))) for z in [tf.signal.stft(tf.reshape(x, [-1]), 6, 2, pad_end=True)]]
+tf.signal.linear_to_mel_weight_matrix(4, 9), tf.signal.mfccs_from_log_mel_spectrograms(x), tf.signal.dct(x, n=3)
+[f(x, kind, norm=norm) for f in (tf.signal.dct, tf.signal.idct) for kind in (2, 3) for norm in (None, "ortho")]
 """
 ROWS = _TABLE.strip().splitlines()
 
@@ -181,7 +234,7 @@ def assert_same(found, expected):
         zip(arrays_in(found), arrays_in(expected), strict=True)
     ):
         assert (number, ours.dtype, ours.shape) == (number, theirs.dtype, theirs.shape)
-        if ours.dtype.kind == "f":
+        if ours.dtype.kind in "fc":
             assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5, err_msg=f"Result {number}")
         else:
             assert (number, ours.tolist()) == (number, theirs.tolist())

@@ -5,10 +5,8 @@ from typing import Any
 from kerasish.core import Size, Tensor, convert
 from kerasish.core.arithmetic import cast, where
 from kerasish.core.dtypes import INT32
-from kerasish.ops import reductions
 from kerasish.ops.creation import linspace
-from kerasish.ops.elementwise import ceil, clip, divide_no_nan, floor, maximum, minimum
-from kerasish.ops.sorting import argsort
+from kerasish.ops.elementwise import ceil, clip, floor
 
 
 def _checked(boxes: Any, others: Any) -> tuple[Tensor, Tensor]:
@@ -19,21 +17,6 @@ def _checked(boxes: Any, others: Any) -> tuple[Tensor, Tensor]:
             "expected four numbers and one value for each box."
         )
     return boxes, others
-
-
-def suppress_overlaps(boxes: Any, scores: Any, most: int, overlap: float, least: float) -> Tensor:
-    """The indices of the best boxes, without those that `overlap` a better one. It runs eagerly."""
-    boxes, scores = _checked(boxes, scores)
-    low, high = minimum(boxes[:, :2], boxes[:, 2:]), maximum(boxes[:, :2], boxes[:, 2:])
-    areas, order = reductions.prod(high - low, 1), argsort(-scores)
-    waiting, kept = order[scores[order] > least], list[int]()
-    while len(waiting) and len(kept) < most:
-        best, waiting = int(waiting[0]), waiting[1:]
-        kept.append(best)
-        sides = minimum(high[waiting], high[best]) - maximum(low[waiting], low[best])
-        shared = reductions.prod(maximum(sides, 0), 1)
-        waiting = waiting[divide_no_nan(shared, areas[waiting] + areas[best] - shared) <= overlap]
-    return convert(kept, INT32)
 
 
 def _places(first: Tensor, last: Tensor, count: Size, size: Size) -> Tensor:

@@ -7,12 +7,13 @@ from kerasish.core import Tensor
 from kerasish.core.arithmetic import broadcast_to, cast, reshape
 from kerasish.core.conversion import convert, promote
 from kerasish.ops import reductions
-from kerasish.ops.activations import softmax
+from kerasish.ops.activations import relu, softmax
 from kerasish.ops.convolution import depthwise_conv
 from kerasish.ops.creation import positions
 from kerasish.ops.elementwise import maximum
 from kerasish.ops.image.geometry import image_axes
 from kerasish.ops.padding import pad
+from kerasish.ops.pooling import average_pool
 from kerasish.ops.shaping import along, moveaxis, stack
 from kerasish.ops.tensors import as_float
 from kerasish.ops.windows import per_axis
@@ -75,6 +76,27 @@ def ssim(
     """The structural similarity of each pair of images, which is 1 if they are equal."""
     first, second = map(as_float, promote(image1, image2))
     x, y = (moveaxis(one, image_axes(one, data_format)[3], -1) for one in (first, second))
+    light, structure = _likeness(x, y, max_val, filter_size, filter_sigma, k1, k2)
+    return reductions.mean(light * structure, (-3, -2, -1))
+
+
+def multiscale_ssim(image1: Any, image2: Any, max_val: Any, powers: Any, *options: Any) -> Tensor:
+    """`ssim` of channels-last images, whose structure is also compared at each halved size."""
+    pair, out = stack(list(map(as_float, promote(image1, image2)))), convert(1)
+    for number, power in enumerate(powers, 1):
+        light, structure = _likeness(pair[0], pair[1], max_val, *options)
+        likeness = structure * light if number == len(powers) else structure
+        out = out * relu(reductions.mean(likeness, (-3, -2))) ** power
+        # A last row or column without a partner is averaged alone.
+        halved = average_pool(reshape(pair, (-1, *pair.dims[-3:])), 2, 2, "same", "channels_last")
+        pair = reshape(halved, pair.dims[:-3] + halved.dims[1:])
+    return reductions.mean(out, -1)
+
+
+def _likeness(
+    x: Tensor, y: Tensor, max_val: Any, filter_size: int, filter_sigma: float, k1: float, k2: float
+) -> tuple[Tensor, Tensor]:
+    """How alike the brightness and the structure are, around each pixel."""
     bell = _bell(filter_size, convert(filter_sigma, x.dtype))
     mean_x, mean_y, cross, power = (
         _filtered(_filtered(values, bell[:, None]), bell[None])
@@ -83,4 +105,4 @@ def ssim(
     agreement, energy = 2 * mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
     c1, c2 = (k1 * max_val) ** 2, (k2 * max_val) ** 2
     structure = (2 * cross - agreement + c2) / (power - energy + c2)
-    return reductions.mean((agreement + c1) / (energy + c1) * structure, (-3, -2, -1))
+    return (agreement + c1) / (energy + c1), structure

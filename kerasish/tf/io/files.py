@@ -1,7 +1,9 @@
 """Reads and writes whole files, and parses their bytes."""
 
 import base64
+import gzip
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,12 @@ from kerasish.core.dtypes import STRING
 from kerasish.core.primitives.host import HostCall
 from kerasish.ops.text import EachElement, as_text
 from kerasish.tf.io import gfile
-from kerasish.tf.spelling import op
+from kerasish.tf.spelling import only, op
+from kerasish.tf.tensors import Variable
 
 __all__ = [
-    "decode_base64", "decode_raw", "encode_base64", "matching_files", "read_file",
-    "write_file",
+    "decode_base64", "decode_compressed", "decode_raw", "encode_base64", "match_filenames_once",
+    "matching_files", "read_file", "write_file",
 ]  # fmt: skip
 
 
@@ -54,6 +57,19 @@ def write_file(filename: Any, contents: Any) -> None:
 def matching_files(pattern: Any) -> Tensor:
     """The sorted paths that match a pattern, or several."""
     return as_text(gfile.glob(as_text(pattern).concrete().ravel().tolist()))
+
+
+def match_filenames_once(pattern: Any, name: str | None = None) -> Variable:
+    """A variable with the paths that match now."""
+    return Variable(lambda: matching_files(pattern), False, name=name)
+
+
+@op
+def decode_compressed(bytes: Any, compression_type: str = "") -> Tensor:
+    """Each string, unpacked from "ZLIB" or "GZIP"."""
+    only("compression_type", compression_type, "", "ZLIB", "GZIP")
+    unpack: Any = {"ZLIB": zlib.decompress, "GZIP": gzip.decompress}.get(compression_type)
+    return EachElement(unpack)(as_text(bytes)) if unpack else as_text(bytes)
 
 
 @op

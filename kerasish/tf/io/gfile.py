@@ -3,6 +3,7 @@
 import glob as globbing
 import os
 import shutil
+from types import SimpleNamespace
 from typing import IO, Any
 
 from kerasish.tf.spelling import Op
@@ -54,3 +55,16 @@ def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
     """Moves a file or a folder."""
     os.replace(_local(src), _target(dst, overwrite))
+
+
+def stat(path: Any) -> SimpleNamespace:
+    """A file's `length` and `mtime_nsec`, and whether it `is_directory`."""
+    found = os.stat(_local(path))
+    return SimpleNamespace(
+        length=found.st_size, mtime_nsec=found.st_mtime_ns, is_directory=isdir(path)
+    )
+
+
+def get_registered_schemes() -> list[str]:
+    """The schemes that a path may have."""
+    return ["", "file"]
