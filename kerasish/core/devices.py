@@ -19,6 +19,7 @@ class Place(NamedTuple):
     executor: str
     devices: Devices
     tensor_float_32: bool = False
+    is_deterministic: bool = False
 
 
 def device_name(name: Any) -> str:
@@ -39,7 +40,7 @@ def current(usual: Devices | None = None) -> Place:
     devices = context.devices or usual or settings.devices
     if devices == HOST or (devices := tuple(map(device_name, devices))) == HOST:
         return _ON_HOST[settings.executor]
-    return Place("xla", devices, settings.tensor_float_32)
+    return Place("xla", devices, settings.tensor_float_32, settings.is_deterministic)
 
 
 @contextmanager

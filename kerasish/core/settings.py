@@ -25,6 +25,8 @@ class Settings:
         self.process = 0
         # Whether a GPU may round the operands of float32 products to 11 bits.
         self.tensor_float_32 = False
+        # Whether a GPU must add in a fixed order, as the CPU always does.
+        self.is_deterministic = False
         # The executor for the CPU. Any other device has XLA.
         self.choose_executor(os.environ.get("KERASISH_EXECUTOR") or "native")
 

@@ -10,7 +10,7 @@ import random
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ import numpy as np
 
 from kerasish.core import DType, Tensor
 from kerasish.core.settings import settings
+from kerasish.core.tensor import Operand
 from kerasish.jit import watches
 from kerasish.jit.libraries import is_library, is_third_party
 from kerasish.jit.watches import Entries, Field, Probe
@@ -99,6 +100,16 @@ class Reach:
             numpy = [np.random.mtrand._rand] if "numpy.random" in sys.modules else []
             self._pending += [(each, "random") for each in (vars(random)["_inst"], *numpy)]
             self._walk()
+
+    def may_change(self, arrays: Sequence[Any]) -> bool:
+        """Whether it has met their memory, or another library's array, which may be a view."""
+        return any(
+            any(np.may_share_memory(thing, x) for x in arrays if isinstance(x, np.ndarray))
+            if isinstance(thing, np.ndarray)
+            else hasattr(type(thing), "__array__") and not isinstance(thing, Operand)
+            for thing in self._seen.values()
+            if not isinstance(thing, np.generic)
+        )
 
     def _walk(self) -> None:
         pending, seen = self._pending, self._seen

@@ -127,6 +127,11 @@ def tensor_float_32_execution_enabled() -> bool:
     return settings.tensor_float_32
 
 
+def enable_op_determinism() -> None:
+    """Makes a GPU give the same bits in each run, as the CPU always does. It is slower."""
+    settings.is_deterministic = True
+
+
 def _gpu_device_name() -> str:
     return next((gpu.name for gpu in list_logical_devices("GPU")), "")
 

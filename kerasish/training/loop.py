@@ -3,6 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from kerasish import tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue
 from kerasish.jit import Program
+from kerasish.jit.reach import Reach
+from kerasish.jit.snapshot import MOST_WATCHED
 from kerasish.training.finite import Fallback, explained, failed_loss
 from kerasish.training.shards import Joined, sharing
 from kerasish.training.sources import Arrays, Source, Stretch, locate
@@ -154,7 +157,16 @@ class Loop:
     def _forget_programs(self) -> None:
         if self.callbacks.runs_users_code:
             self._programs.clear()
-            self._copies.clear()
+            if self._copies and self._can_data_change:
+                self._copies.clear()
+
+    @cached_property
+    def _can_data_change(self) -> bool:
+        """Whether a callback could write to the arrays. To copy them again takes long."""
+        acting: Any = [
+            x for x in self.callbacks.callbacks if not getattr(x, "_only_watches", False)
+        ]
+        return Reach(acting, MOST_WATCHED).may_change(vars(self.source)["tables"])
 
     def _logs(self, result: Any) -> dict[str, Any]:
         if self.mode == "predict":

@@ -11,7 +11,7 @@ from jax.experimental import io_callback
 
 from kerasish.core import Tensor
 from kerasish.core.devices import using
-from kerasish.core.graph import Graph, Node
+from kerasish.core.graph import Graph, Node, ancestors
 from kerasish.core.loop_rewrites import tidy_loops
 from kerasish.core.primitive import Composite
 from kerasish.core.primitives.checks import Check
@@ -43,17 +43,32 @@ class Lowering:
     It turns false at a failed check, or when a call of Python raises, which is kept in `errors`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_gpu: bool) -> None:
         self.errors: list[Exception] = []
+        self.calls_python = False
+        # A GPU spends longer on starting a step of a scan than on a small step itself.
+        self._unroll = int(__import__("os").environ.get("XUNROLL", 8)) if is_gpu else 1
 
     def __call__(
         self, graph: Graph, inputs: Sequence[Array], ok: Array
     ) -> tuple[list[Array], Array]:
-        """The outputs and then the updates, and `ok`."""
+        """The outputs and then the new state, which is the old one unless `ok` is still true."""
         values: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
-        for node in graph.nodes:
+        for node in ancestors(graph.effects, graph.inputs):
             values[node], ok = self._apply(node, [values[x] for x in node.inputs], ok)
-        return [values[node] for node in (*graph.outputs, *graph.updates.values())], ok
+        kept, olds = {}, {new: old for old, new in graph.updates.items()}
+        for node in graph.nodes:
+            if node not in values:
+                values[node], ok = self._apply(node, [values[x] for x in node.inputs], ok)
+                # Readers get the value that is stored. XLA can then store it in place.
+                if node in olds and not self.calls_python:
+                    values[node] = kept[olds[node]] = jnp.where(
+                        ok, values[node], values[olds[node]]
+                    )
+        for old, new in graph.updates.items():
+            if old not in kept or self.calls_python:
+                kept[old] = jnp.where(ok, values[new], values[old])
+        return [*map(values.get, graph.outputs), *map(kept.get, graph.updates)], ok
 
     def _apply(self, node: Node, operands: list[Any], ok: Array) -> tuple[Any, Array]:
         match primitive := node.primitive:
@@ -81,7 +96,9 @@ class Lowering:
             outputs, ok = self(scan.body, [*carry[0], *rows, *captured], carry[1])
             return (outputs[: scan.carries], ok), outputs[scan.carries :]
 
-        (last, ok), stacks = lax.scan(step, (carries, ok), sequences, scan.length, scan.reverse)
+        (last, ok), stacks = lax.scan(
+            step, (carries, ok), sequences, scan.length, scan.reverse, self._unroll
+        )
         return last + stacks, ok
 
     def _while(self, loop: While, operands: list[Array], ok: Array) -> tuple[list[Array], Array]:
@@ -101,7 +118,7 @@ class Lowering:
 
     def _on_host(self, node: Node, operands: list[Array], ok: Array) -> tuple[Array, Array]:
         """The NumPy rule, which is skipped after a failure. It runs in a thread of XLA's."""
-        dims, dtype = node.spec.dims, node.spec.dtype.numpy
+        dims, dtype, self.calls_python = node.spec.dims, node.spec.dtype.numpy, True
 
         def call(ok: Array, *raw: Array) -> tuple[np.ndarray, bool]:
             arrays = [

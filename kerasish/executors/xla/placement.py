@@ -25,6 +25,7 @@ class Group:
     def __init__(self, devices: Sequence[Any]) -> None:
         self.devices, self.is_gpu = devices, devices[0].platform != "cpu"
         self.spans_processes = len({device.process_index for device in devices}) > 1
+        self._numbers: dict[int, Any] = {}
         self._mesh = jax.sharding.Mesh(devices, "batch")
         self.whole: Any = jax.NamedSharding(self._mesh, jax.P())
         if len(devices) == 1:
@@ -44,6 +45,12 @@ class Group:
     def pack(self, array: np.ndarray) -> list[Any]:
         # A copy, since a CPU device may adopt the memory and then update it in place.
         return [self.put(array.shape, self.whole, lambda _: np.array(array))]
+
+    def number(self, value: int) -> Any:
+        """An int32 on the devices. They are kept, since even the smallest copy takes long."""
+        if value not in self._numbers:
+            (self._numbers[value],) = self.pack(np.array(value, np.int32))
+        return self._numbers[value]
 
     def unpack(self, packed: list[Any]) -> np.ndarray:
         return np.array(packed[0])
@@ -83,9 +90,9 @@ def group_of(names: Devices) -> Group:
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
+def uninterrupted(is_needed: bool) -> Iterator[None]:
     """Puts off Ctrl-C. Between donating weights and keeping the new ones, it would lose them."""
-    handler = signal.getsignal(signal.SIGINT)
+    handler: Any = is_needed and signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
