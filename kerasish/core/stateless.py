@@ -44,6 +44,11 @@ class StatelessScope(Trace):
             raise ValueError(f"Expected pairs (variable, value), but received {update!r:.100}.")
         self.write(variable, variable._checked(convert(value, variable.dtype)))
 
+    def add_loss(self, loss: Any) -> None:
+        """Hears of a loss that a layer has added."""
+        if self.collect_losses:
+            self.losses.append(convert(loss))
+
     def get_current_value(self, variable: Variable) -> Tensor | None:
         """The value that `variable` was given or assigned in the block, if any."""
         return self.current.get(variable)

@@ -14,6 +14,9 @@ from kerasish.layers.inputs import with_mask
 from kerasish.layers.layer import Layer
 from kerasish.ops.tensors import widened
 
+# From these whole numbers on, a half float cannot tell neighbours apart.
+_EXACT_BELOW = {"float16": 2048, "bfloat16": 256}
+
 
 class Embedding(Layer):
     """Replaces each index, from 0 to `input_dim - 1`, by its learnt vector of size `output_dim`.
@@ -64,7 +67,11 @@ class Embedding(Layer):
         )
 
     def call(self, inputs: Tensor) -> Tensor:
-        indices = widened(ops.convert_to_tensor(inputs))
+        given = ops.convert_to_tensor(inputs)
+        indices = widened(given)
+        if self.input_dim > (exact := _EXACT_BELOW.get(given.dtype, self.input_dim)):
+            problem = f"Embedding index {{value}} may have been rounded, since it is {given.dtype}"
+            indices = check(indices, indices < exact, problem, "Pass the indices as integers.")
         if indices.dtype.kind == "f":
             problem = "Embedding index {value} is not a whole number"
             fix = "Pass token numbers, unscaled. For other numbers, use a Dense layer."

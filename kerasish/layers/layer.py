@@ -229,8 +229,8 @@ class Layer(Caller):
             elif isinstance(term, Operand):
                 status = context.trace and context.trace.status
                 thread.stack.losses.setdefault(self, []).append((status, convert(term)))
-                if isinstance(context.trace, StatelessScope) and context.trace.collect_losses:
-                    context.trace.losses.append(convert(term))
+                if isinstance(context.trace, StatelessScope):
+                    context.trace.add_loss(term)
             else:
                 raise ValueError(f"`add_loss` expects tensors, but received {term!r:.100}.")
 

@@ -78,9 +78,9 @@ class _Again(NamedTuple):
 
 
 def _recomputed(function: Callable[[], Any]) -> Any:
-    if context.trace and context.tapes and not context.trace.is_eager:
+    if (trace := context.trace) and context.tapes and not (trace.is_eager or trace.is_body):
         notify("Compiled code keeps its activations despite `remat`. Use `run_eagerly=True`.")
-    if context.trace or not context.tapes:
+    if trace or not context.tapes:
         return function()
     stack, witness = thread.stack, _Witness()
     place, context.tapes = (list(stack.layers), stack.training), (witness,)

@@ -11,7 +11,8 @@ class Wrapper(Layer):
     def __init__(self, layer: Any, **kwargs: Any) -> None:
         if not isinstance(layer, Layer):
             raise ValueError(f"Received layer={layer!r:.100}, but expected a layer.")
-        super().__init__(**{"dtype": layer.dtype_policy} | kwargs)
+        kwargs.setdefault("dtype", layer.dtype_policy)
+        super().__init__(**kwargs)
         self.layer: Any = layer
 
     def build(self, input_shape: Any = None) -> None:

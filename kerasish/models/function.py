@@ -29,11 +29,6 @@ class Function(Model):
     def __init__(self, inputs: Any, outputs: Any, name: str | None = None) -> None:
         super().__init__(inputs, outputs, name=name)
 
-    @property
-    def operations(self) -> list[Layer]:
-        """The layers and `Operation`s of the graph."""
-        return self.layers
-
     def get_config(self) -> dict[str, Any]:
         return {key: value for key, value in super().get_config().items() if key != "trainable"}
 

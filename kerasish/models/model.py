@@ -150,6 +150,11 @@ class Model(Storable, StateAsValues, Trainable, Layer):
         return tree.flatten(self.output)
 
     @_Derived
+    def operations(self) -> list[Layer]:
+        """The layers and `Operation`s of a graph."""
+        return self.layers
+
+    @_Derived
     def input_shape(self) -> Any:
         """The shape of the input, or the shapes of several."""
         return _shapes(self.input)

@@ -181,3 +181,39 @@ def test_a_step_that_does_not_scale_its_loss_gets_no_loss_scale():
     for model in models:
         model.compile("sgd")
     assert [type(model.optimizer).__name__ for model in models] == ["SGD", "LossScaleOptimizer"]
+
+
+def test_indices_that_a_half_float_may_have_rounded_are_refused():
+    class Lookup(kerasish.Model):
+        def __init__(self):
+            super().__init__()
+            self.table = layers.Embedding(300, 1, weights=np.arange(300)[:, None] % 2)
+
+        def call(self, x):
+            return self.table(x)
+
+    mixed_precision.set_global_policy("mixed_bfloat16")
+    assert Lookup()(np.array([257])) == Lookup()(np.array([255.0])) == 1
+    with pytest.raises(ValueError, match="may have been rounded"):
+        Lookup()(np.array([257.0]))
+
+
+@pytest.mark.parametrize("policy", MIXED)
+def test_a_masked_transformer_trains_as_in_float32(policy, executor):
+    tokens = np.random.default_rng(0).integers(1, 9, (32, 6)) * (np.arange(6) < 4)
+
+    def logs(policy):
+        mixed_precision.set_global_policy(policy)
+        kerasish.utils.set_random_seed(0)
+        x = layers.Embedding(9, 8, mask_zero=True)(start := kerasish.Input((6,)))
+        x = layers.LayerNormalization()(layers.MultiHeadAttention(2, 4)(x, x, use_causal_mask=True))
+        x = layers.GlobalAveragePooling1D()(layers.Attention()([x, x]))
+        model = kerasish.Model(start, layers.Dense(1, "sigmoid")(x))
+        # A scale that does not overflow, since a skipped step would shift the curve.
+        optimizer = mixed_precision.LossScaleOptimizer(kerasish.optimizers.SGD(0.05), 128)
+        model.compile(optimizer, "binary_crossentropy", metrics=["mae"])
+        return model.fit(tokens, tokens[:, 0] > 4, epochs=8, verbose=0).history
+
+    found, expected = logs(policy), logs("float32")
+    for name in expected:
+        assert_allclose(found[name], expected[name], rtol=0.03)
