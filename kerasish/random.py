@@ -7,22 +7,23 @@ each call; or `None`, for the global SeedGenerator.
 import math
 import operator
 import random
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kerasish import naming, ops
-from kerasish.core import DType, Spec, Tensor, Variable, as_dtype, convert
+from kerasish.core import DType, Tensor, Variable, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, reshape, where
 from kerasish.core.context import context, initializing
 from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, limits
-from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.random_bits import RandomBits
 from kerasish.core.primitives.views import Slice
 from kerasish.core.shapes import is_static
 from kerasish.core.tensor import Operand
+from kerasish.ops.host import by_numpy
+from kerasish.ops.sorting import search_lines
+from kerasish.ops.special import GAMMAINC
 from kerasish.ops.tensors import as_float, refuse_functional, widened
 from kerasish.serialization import Configurable
 
@@ -32,6 +33,8 @@ _STEPS = {True: convert([0, 1], UINT32), False: convert([0, 0x9E3779B9], UINT32)
 # `sqrt(2) * erfinv(u) / u` as a polynomial in `log(1 - u * u)`, highest power first: a
 # least-squares fit over two standard deviations.
 _TRUNCATED_QUANTILE = (0.000180638789, 0.00402006006, 0.0169489198, -0.32791251, 1.25333011)
+# Up to this many samples, comparing each with every class is quicker than a search.
+_MOST_COMPARED = 16
 
 
 def fresh_seed() -> int:
@@ -197,46 +200,59 @@ def categorical(logits: Any, num_samples: Any, dtype: Any = "int32", seed: Any =
     problem = "A row of logits has NaN or infinity, or only minus infinities"
     whole = check(whole, whole > 0, problem, "Give at least one class a finite logit.")
     marks = uniform(dims, dtype=FLOAT64, seed=seed) * whole
+    if is_static(totals.dims[-1:]) and not (is_static(dims[-1:]) and dims[-1] <= _MOST_COMPARED):
+        return cast(search_lines(totals, marks, "right"), dtype)
     return cast(ops.sum(totals[..., None, :] <= marks[..., None], -1), dtype)
 
 
-@dataclass(frozen=True)
-class _Draw(Primitive):
-    """float64 values from a method of NumPy's generator, for the operands `seed, *parameters`.
+def _draws(seed: np.ndarray, *parameters_and_method: Any) -> np.ndarray:
+    # These distributions draw until a value is accepted, which no fixed formula can do.
+    *parameters, method = parameters_and_method
+    generator = np.random.default_rng(seed)
+    methods: Any = {f.__name__: f for f in (generator.gamma, generator.binomial, generator.poisson)}
+    return methods[method](*parameters)
 
-    These distributions draw until a value is accepted, which no fixed formula can do.
-    """
 
-    method: str
-
-    def infer(self, seed: Spec, *parameters: Spec) -> Spec:
-        return Spec(parameters[0].dims, FLOAT64)
-
-    def compute(self, seed: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
-        return np.asarray(getattr(np.random.default_rng(seed), self.method)(*parameters), float)
-
-    def gradient(self, *_: Any) -> Tensor:
+def _draw_gradient(position: int, grad: Tensor, out: Tensor, seed: Tensor, *rest: Any) -> Tensor:
+    if rest[-1] != "gamma":
         raise NotImplementedError(
-            f"Draws from the {self.method} distribution have no gradient here. Use "
-            "`ops.stop_gradient` on its parameters."
+            f"Draws from the {rest[-1]} distribution have no gradient. Use `ops.stop_gradient` on "
+            "its parameters."
         )
+    # As the shape changes, a draw moves so as to stay at its quantile.
+    by_shape, density = (
+        slope(convert(1, FLOAT64), out, rest[0], out) for slope in GAMMAINC.partials
+    )
+    return -grad * by_shape / density
+
+
+_draw = by_numpy("draw", _draws, _draw_gradient)
 
 
 def _drawn(method: str, shape: Any, dtype: Any, seed: Any, *parameters: Any) -> Tensor:
     spread = [broadcast_to(value, shape) for value in parameters]
     if isinstance(seed, SeedGenerator | None) and not is_static(spread[0].dims):
         refuse_functional("A random function")
-    return cast(_Draw(method)(_bits(4, seed), *spread), dtype)
+    return cast(
+        _draw(spread[0].dims, _bits(4, seed), *spread, dtype=FLOAT64, options=(method,)), dtype
+    )
 
 
 def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Tensor:
     """Values from the gamma distribution with the shape parameter `alpha` and scale 1."""
-    return _drawn("gamma", shape, _float_type(dtype), seed, alpha)
+    return _drawn("gamma", shape, _float_type(dtype), seed, cast(alpha, FLOAT64))
 
 
 def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Any = None) -> Tensor:
     """Values from the beta distribution."""
-    return _drawn("beta", shape, _float_type(dtype), seed, alpha, beta)
+    shapes = ops.stack([broadcast_to(cast(value, FLOAT64), shape) for value in (alpha, beta)])
+    shapes = check(shapes, shapes > 0, "beta received {value}", "Give `alpha` and `beta` above 0.")
+    # It is one gamma draw's share of two. For small shapes those underflow, but their logarithms
+    # follow from a draw for the shape plus one, and an exponential draw.
+    raised = ops.stack([shapes + 1, ops.ones_like(shapes)])
+    draws = _drawn("gamma", raised.dims, FLOAT64, seed, raised)
+    logarithms = ops.log(draws[0]) - draws[1] / shapes
+    return cast(ops.sigmoid(logarithms[0] - logarithms[1]), _float_type(dtype))
 
 
 def binomial(

@@ -36,9 +36,10 @@ from kerasish.core.tensor import Operand, Tensor
 _INTEGER = frozenset({int})
 _cast_to = cache(Cast)
 # The functions whose NumPy rules and gradients hold for complex numbers.
-_OF_COMPLEX = frozenset(
-    ["add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "equal", "not_equal"]
-)
+_OF_COMPLEX = {
+    "add", "cos", "divide", "equal", "exp", "expm1", "log", "log1p", "multiply", "negative",
+    "not_equal", "power", "sin", "sqrt", "subtract", "tanh",
+}  # fmt: skip
 _TAKE_PARTS = "Take `ops.real`, `ops.imag`, `ops.abs` or `ops.view_as_real` of them first."
 
 

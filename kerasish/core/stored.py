@@ -157,6 +157,14 @@ _RULES: dict[type, Callable[..., Any]] = {
     convolution.Convolve: _convolution,
     convolution.Windows: _sliding,
     convolution.WindowMax: _sliding,
+    convolution.Overlap: lambda rule, x: (
+        bool(rule.space)
+        and _sizes(rule.space)
+        and all(
+            len(part) == len(rule.space) and _integers(part, 1)
+            for part in (rule.window, rule.strides, rule.dilations)
+        )
+    ),
     Gather: lambda rule, x, *indices: 0 < len(indices) <= x.ndim,
     Scatter: lambda rule, x, new, *indices: 0 < len(indices) <= x.ndim and new.dtype is x.dtype,
     RandomBits: lambda rule, key: _sizes(rule.dims) and key.spec == ((2,), UINT32),

@@ -77,7 +77,8 @@ class Operation:
         return record_call(self, args, kwargs, by_tracing(self, (args, kwargs)))
 
 
-_MODULES = {"Erf": "math", "Cast": "core", "StopGradient": "core"}
+_MODULES = {"Cast": "core", "StopGradient": "core"}
+_MODULES |= dict.fromkeys(["Erf", "Erfc", "Gammainc", "Lgamma"], "math")
 _MODULES |= dict.fromkeys(["Relu", "Sigmoid", "Softmax"], "nn")
 _FOLDS = {"add": "Sum", "multiply": "Prod", "maximum": "Max", "minimum": "Min"}
 
@@ -87,7 +88,9 @@ def _key_of_slice(rule: views.Slice, sizes: Dims) -> list[slice] | None:
     for count, start, step, size in zip(rule.dims, rule.starts, rule.steps, sizes, strict=True):
         stop = start + (count - 1) * step + (1 if step > 0 else -1)
         # A bound on an axis of unknown size may still be a known distance from its end.
-        start, stop = (n if is_static((n,)) else n - size or None for n in (start, stop))
+        start, stop = (
+            n if is_static((n,)) else None if n == size else n - size for n in (start, stop)
+        )
         if not is_static((start, stop)) or count == 0:
             return None
         key.append(slice(start, None if step < 0 and stop == -1 else stop, step))
@@ -111,7 +114,7 @@ def _key_of_reshape(old: Dims, new: Dims) -> list[Any] | None:
 
 def _equivalent(rule: Any, x: Spec, operands: list[Any]) -> tuple[str, Any, list[Any]] | None:
     match rule:
-        case elementwise.Elementwise(name):
+        case elementwise.Elementwise(name) if hasattr(ops, name):
             name = name.replace("bitwise", "logical") if x.dtype is BOOL else name
             words = name.replace("identity", "copy").split("_")
             return "".join(map(str.capitalize, words)), {}, operands

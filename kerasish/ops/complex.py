@@ -48,7 +48,7 @@ def view_as_real(x: Any) -> Tensor:
     """The real and the imaginary part, on a new last axis."""
     x = convert(x)
     if x.dtype.kind != "c":
-        return stack([x, imag(x)], -1)
+        return widened(as_float(stack([x, imag(x)], -1)))
     return _part((*x.dims, 2), x, dtype=FLOAT64 if x.dtype is COMPLEX128 else FLOAT32)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerasish.core import Tensor, arithmetic, convert
-from kerasish.core.arithmetic import as_dims, cast, reshape
+from kerasish.core.arithmetic import as_dims, cast, full, reshape
 from kerasish.core.dtypes import BOOL, INT32
 from kerasish.core.indexing import checked_index
 from kerasish.core.primitives.checks import check
-from kerasish.core.primitives.gather import Gather
+from kerasish.core.primitives.gather import Gather, Scatter
 from kerasish.core.primitives.views import Pad
 from kerasish.core.shapes import Size, from_start, is_static, larger, normalize_axis, smaller
 from kerasish.ops import reductions
@@ -160,6 +160,14 @@ def multi_hot(
     num_classes = num_tokens if num_classes is None else num_classes
     if num_classes is None:
         raise ValueError("multi_hot needs `num_classes`.")
-    x = convert(inputs)
+    x = widened(convert(inputs))
+    if x.ndim in (1, 2) and axis == -1 and not sparse:
+        # One-hot rows would take the product of both sizes. What is no class goes to a spare one.
+        (count,), index = as_dims(num_classes), cast(x, INT32)
+        index = arithmetic.where((index == x) & (index >= 0) & (index < count), index, count)
+        rows = [positions(x.dims[0], 0, 2)] * (x.ndim - 1)
+        blank, ones = full((*x.dims[:-1], count + 1), 0, dtype), full(x.dims, 1, dtype)
+        marked = Scatter(add=False)(blank, ones, *rows, index)
+        return reshape(marked[..., :-1], (*x.dims[:-1], count))
     hits = one_hot(x, num_classes, axis, BOOL, sparse)
     return cast(reductions.any(hits, 1 if x.ndim > 1 else 0), dtype)

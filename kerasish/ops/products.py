@@ -3,14 +3,22 @@
 import string
 from typing import Any
 
-from kerasish.core import Tensor
-from kerasish.core.arithmetic import as_dims, matmul, reshape
+from kerasish.core import Tensor, arithmetic
+from kerasish.core.arithmetic import as_dims, cast, reshape
 from kerasish.core.conversion import promote
+from kerasish.core.dtypes import INT8, INT32
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.shapes import normalize_axis
 from kerasish.ops.shaping import moveaxis, ravel, stack, unstack
 
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot"]
+
+
+def matmul(x1: Any, x2: Any) -> Tensor:
+    """The matrix product, with NumPy's rules for vectors and stacks. int8 is summed in int32."""
+    if type(x1) is not Tensor or x1.dtype is INT8:
+        x1, x2 = (cast(x, INT32) if x.dtype is INT8 else x for x in promote(x1, x2))
+    return arithmetic.matmul(x1, x2)
 
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
@@ -36,7 +44,7 @@ def dot(x1: Any, x2: Any) -> Tensor:
     x1, x2 = promote(x1, x2)
     if not x1.ndim or not x2.ndim:
         return x1 * x2
-    return matmul(x1, x2) if x2.ndim <= 2 else tensordot(x1, x2, (-1, -2))
+    return arithmetic.matmul(x1, x2) if x2.ndim <= 2 else tensordot(x1, x2, (-1, -2))
 
 
 def inner(x1: Any, x2: Any) -> Tensor:
@@ -47,7 +55,7 @@ def inner(x1: Any, x2: Any) -> Tensor:
 
 def vdot(x1: Any, x2: Any) -> Tensor:
     """The dot product of the flattened tensors."""
-    return matmul(*map(ravel, promote(x1, x2)))
+    return arithmetic.matmul(*map(ravel, promote(x1, x2)))
 
 
 def outer(x1: Any, x2: Any) -> Tensor:

@@ -152,13 +152,19 @@ def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Tenso
             f"searchsorted received shape {sequence.shape} and side={side!r}, but expected a "
             'vector, and "left" or "right".'
         )
-    size = sequence.dims[0]
-    if not is_static((size,)):
+    if not is_static(sequence.dims):
         return _search(values.dims, sequence, values, dtype=INT32, options=(side,))
+    return search_lines(sequence, values, side)
+
+
+def search_lines(sequence: Tensor, values: Tensor, side: str) -> Tensor:
+    """`searchsorted` in each line of the last axis, for that line of `values`."""
+    *batch, size = sequence.dims
+    lines = [positions(count, axis, sequence.ndim) for axis, count in enumerate(batch)]
     found = cast(values != values, INT32) * size
-    for bit in reversed(range(size.bit_length())):
+    for bit in reversed(range(int(size).bit_length())):
         trial = found + (1 << bit)
-        probe = Gather()(sequence, elementwise.minimum(trial, size) - 1)
+        probe = Gather()(sequence, *lines, elementwise.minimum(trial, size) - 1)
         is_past = probe < values if side == "left" else probe <= values
         found = where(is_past & (trial <= size), trial, found)
     return found

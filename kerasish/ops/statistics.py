@@ -8,7 +8,7 @@ from kerasish.core.conversion import promote
 from kerasish.core.dtypes import INT32
 from kerasish.core.primitives.checks import check
 from kerasish.core.shapes import can_match
-from kerasish.ops import elementwise, reductions
+from kerasish.ops import control_flow, elementwise, reductions
 from kerasish.ops.creation import linspace
 from kerasish.ops.indexing import diagonal
 from kerasish.ops.reductions import Axes
@@ -19,6 +19,9 @@ from kerasish.ops.tensors import as_float, stop_gradient, widened
 from kerasish.ops.windows import per_axis
 
 __all__ = ["corrcoef", "cov", "histogram", "ptp", "trapezoid"]
+
+# Eager code holds no more differences than this at once. Compiled code never stores them.
+_MOST_DIFFERENCES = 1 << 22
 
 
 def ptp(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -90,5 +93,9 @@ def cdist(x: Any, y: Any) -> Tensor:
     x, y = promote(x, y)
     if min(x.ndim, y.ndim) < 2 or not can_match(x.dims[-1], y.dims[-1]):
         raise ValueError(f"cdist received shapes {x.shape} and {y.shape}; expected equal rows.")
+    x, y = as_float(x), as_float(y)
     # Expanding the square into a matrix product would lose the distances of close points.
-    return reductions.norm(as_float(x)[..., None, :] - as_float(y)[..., None, :, :], axis=-1)
+    if x.node is y.node is None and x.size * y.dims[-2] > _MOST_DIFFERENCES:
+        rows = moveaxis(x, -2, 0)[..., None, :]
+        return moveaxis(control_flow.map(lambda x: reductions.norm(x - y, axis=-1), rows), 0, -2)
+    return reductions.norm(x[..., None, :] - y[..., None, :, :], axis=-1)

@@ -73,7 +73,8 @@ def serialize(obj: Any) -> Any:
         return obj if is_entry(obj) else {key: serialize(value) for key, value in obj.items()}
     if isinstance(obj, (np.ndarray, Tensor)):
         kind = "__numpy__" if isinstance(obj, np.ndarray) else "__tensor__"
-        return {"class_name": kind, "config": {"value": obj.tolist(), "dtype": obj.dtype.name}}
+        value = np.array(obj).astype(str) if obj.dtype.kind == "c" else obj  # JSON has no such.
+        return {"class_name": kind, "config": {"value": value.tolist(), "dtype": obj.dtype.name}}
     if isinstance(obj, slice):
         bounds = {"start": obj.start, "stop": obj.stop, "step": obj.step}
         return {"class_name": "__slice__", "config": serialize(bounds)}
@@ -137,10 +138,16 @@ def _entry(thing: Any, class_name: str, config: Any) -> dict[str, Any]:
     }
 
 
+def _tensor(inner: dict[str, Any]) -> Tensor:
+    is_complex = str(inner["dtype"]).startswith("complex")
+    value = np.array(inner["value"]).astype(complex) if is_complex else inner["value"]
+    return convert(value, inner["dtype"])
+
+
 # How the entries that stand for plain values are read, from their "config".
 VALUES: dict[str, Callable[[Any], Any]] = {
-    "__tensor__": lambda inner: convert(inner["value"], inner["dtype"]),
-    "__numpy__": lambda inner: np.array(convert(inner["value"], inner["dtype"])),
+    "__tensor__": _tensor,
+    "__numpy__": lambda inner: np.array(_tensor(inner)),
     "__tuple__": lambda inner: tuple(deserialize(inner["value"] if type(inner) is dict else inner)),
     "__slice__": lambda inner: slice(*deserialize([inner[k] for k in ("start", "stop", "step")])),
     "__ellipsis__": lambda inner: ...,

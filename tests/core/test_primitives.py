@@ -95,7 +95,7 @@ def test_the_table_has_every_primitive_with_a_gradient():
         for cls in ours
         if (hasattr(cls, "gradient") or cls.backward is not Primitive.backward)
         and not issubclass(cls, (Elementwise, Control))  # Those with bodies have their own tests.
-    } | {primitive for primitive in elementwise.BY_NAME.values() if primitive.partials}
+    } | {rule for rule in vars(elementwise).values() if getattr(rule, "partials", None)}
     tested = {primitive for primitive, *_ in CASES}
     assert expected - tested - set(map(type, tested)) == set()
 
@@ -126,7 +126,7 @@ def test_shape_rule_and_executors_agree_with_the_numpy_rule(case, executor):
 def test_elementwise_rules_keep_the_dtype_that_they_promise(dtype):
     for primitive in elementwise.BY_NAME.values():
         if as_dtype(dtype).kind in primitive.kinds and primitive is not elementwise.WHERE:
-            count = getattr(primitive.compute, "nin", 1)
+            count = getattr(primitive.compute, "nin", len(primitive.partials) or 1)
             for shape in (), (0,), (2,):
                 operands = [convert(np.ones(shape), dtype)] * count
                 assert primitive(*operands).spec == primitive.infer(*[x.spec for x in operands])

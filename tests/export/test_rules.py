@@ -37,7 +37,10 @@ def assert_exports(function, *arrays, rtol=1e-5, atol=1e-6):
     assert_allclose(run(*arrays), function(*tensors).numpy(), rtol, atol, strict=True)
 
 
-ELEMENTWISE = [each for name, each in elementwise.BY_NAME.items() if name != "lgamma"]
+ELEMENTWISE = [
+    each for each in vars(elementwise).values() if isinstance(each, elementwise.Elementwise)
+]
+ELEMENTWISE.append(elementwise.BY_NAME["erfc"])
 TABLE = [
     *[case for case in CASES if str(case[0]) != "lgamma"],
     (Softmax((1,)), signed(2, 3)),

@@ -55,12 +55,12 @@ case("view", lambda m, x: (ops.view if m is ops else np.ndarray.view)(whole(m, x
 case("windows", lambda m, x: [x * f(n) for n in (1, 4) for f in (m.bartlett, m.blackman)])
 case("more windows", lambda m, x: [x * m.hamming(4), x * m.hanning(4), x * m.kaiser(4, 3.0)])
 case("gammainc", lambda m, a, x: m.gammainc(a, x), ((3,), (3,)), reference=SCIPY, span=(0.5, 6))
-for name in ["sum", "prod", "cumsum", "cumprod", "max", "min", "argmax", "argmin", "mean", "var", "std", "median"]:
-    case(f"nan{name}", lambda m, x, name=name: getattr(m, f"nan{name}")(holed(m, x), 1))
+for name in [name for name in ops.missing.__all__ if name[0] == "n" and "ile" not in name]:
+    case(name, lambda m, x, name=name: getattr(m, name)(holed(m, x), 1))
 case("nanquantile", lambda m, x: m.nanquantile(holed(m, x), [0.2, 1], (0, 2), keepdims=True), CUBE)
 case("nanpercentile", lambda m, x: m.nanpercentile(holed(m, x), 40, method="higher"))
 either("histogram", ops.histogram, lambda x: [a.astype("f") for a in np.histogram(x)], ((9,),))
-case("histogram in a range", lambda m, x: m.histogram(x, 3, (-1, 2)), ((9,),), **BY_KERAS)
+case("histogram in a range", lambda m, x: m.histogram(x, 3, (-1, 2))[0], ((9,),), **BY_KERAS)
 either("lu_factor", ops.lu_factor, linalg.lu_factor, ((2, 3, 3),))
 either("lu_factor wide", ops.lu_factor, linalg.lu_factor, ((2, 3),), **FIXED)
 either("lu_factor tall", ops.lu_factor, linalg.lu_factor, ((3, 2),), **FIXED)
@@ -121,7 +121,7 @@ case(
 case("grad", lambda m, x: m.grad(lambda a, b: m.sin(a) * b, (0, 1))(x, x), VECTOR, **BY_KERAS)
 case(
     "jvp",
-    lambda m, x, t: m.jvp(lambda a: (m.cumsum(m.sin(a)), m.ones(2)), (x,), (t,)),
+    lambda m, x, t: m.jvp(lambda a: (m.cumsum(m.sin(a)), m.ones(2) * m.sum(a)), (x,), (t,)),
     ((3,), (3,)),
     **BY_KERAS,
 )

@@ -120,7 +120,7 @@ def test_conversion():
         (lambda: ops.slice(GRID, [1, 0], [2, 1]), ValueError, "size 2 at 1 leaves"),
         (lambda: ops.slice_update(GRID, [0, 2], GRID), ValueError, "leaves an axis"),
         (lambda: ops.scatter([0, 1, 2], [1.0], (3,)), ValueError, "last axis"),
-        (lambda: ops.scatter_update(GRID, [[0]], GRID[:1], "mul"), NotImplementedError, "mul"),
+        (lambda: ops.scatter_update(GRID, [[0]], GRID[:1], "div"), ValueError, "div"),
         (lambda: ops.segment_sum(GRID, [0, 2], 2), InvalidValue, r"id 2 .*row 1"),
         (lambda: ops.bincount([1, -1]), InvalidValue, "received -1"),
         (lambda: ops.squeeze(GRID, 0), ValueError, "size is not 1"),

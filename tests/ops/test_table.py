@@ -15,6 +15,9 @@ from tests.ops.cases import CASES
 from tests.ops.more_cases import MORE
 from tests.support.checking import assert_gradients_match_finite_differences, run_compiled
 
+# A file holds a loop only inside a layer. The scans need one for an axis of unknown size.
+WITH_LOOPS = "ctc_loss", "associative_scan", "cumprod[(7,2)](0,)"
+
 
 @cache
 def expected(name):
@@ -69,7 +72,7 @@ def test_gradients(name):
     assert_gradients_match_finite_differences(floats, *CASES[name].inputs())
 
 
-@pytest.mark.parametrize("path", ["ops", "ops.numpy", "ops.nn", "random", "activations"])
+@pytest.mark.parametrize("path", ["ops", "ops.numpy", "ops.nn", "random", "tree", "activations"])
 def test_signatures_are_those_of_keras(path):
     def outline(function):
         parameters = inspect.signature(function).parameters.values()
@@ -85,7 +88,8 @@ def test_signatures_are_those_of_keras(path):
         assert [n for n in dir(ours) if callable(getattr(ours, n)) and n not in names] == []
 
 
-@pytest.mark.parametrize("name", MORE)
+@pytest.mark.filterwarnings("ignore::kerasish.core.errors.Notice")  # Keras lacks our primitives.
+@pytest.mark.parametrize("name", [name for name in MORE if name not in WITH_LOOPS])
 def test_functional_models_save_it(name, tmp_path):
     case = CASES[name]
     shapes = [(None, *shape[1:]) if case.symbolic else shape for shape in case.shapes]

@@ -71,6 +71,9 @@ class Overlap(_Sliding):
     is_heavy_when_large = True
 
     def infer(self, windows: Spec) -> Spec:
+        found, expected = windows.dims[1:-1], (*self.places(self.space), *self.window)
+        if len(found) != len(expected) or not all(map(can_match, found, expected)):
+            raise ValueError(f"Received windows of shape {found}, but expected {expected}.")
         return Spec((windows.dims[0], *self.space, windows.dims[-1]), windows.dtype)
 
     def compute(self, windows: np.ndarray) -> np.ndarray:
