@@ -152,7 +152,8 @@ class Operand:
         is_shown = format_spec or getattr(self, "array", None) is not None
         if not is_shown:
             return str(self)
-        return format(self.item() if format_spec or not self.dims else self.concrete(), format_spec)
+        values = self.concrete()
+        return format(values.item() if format_spec or not self.dims else values, format_spec)
 
     def __len__(self) -> int:
         if not self.dims:
@@ -223,7 +224,7 @@ class Tensor(Operand):
     read_as: tuple[str, int | None, bool] | None = None
     # Set on a loss that is no mean over rows: what it was divided by, and what it is a sum of.
     divisor: Tensor | None = None
-    parts: Any = ()
+    loss_parts: Any = ()
     # The variable that these values were read from.
     source: weakref.ref[Variable] | None = None
     # Users' layers know the mask by this name.

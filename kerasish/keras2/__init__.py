@@ -206,7 +206,7 @@ class ModelSpellings:
         terms = [] if objective.loss.is_empty else [objective.loss(y_true, y_pred, sample_weight)]
         terms += [ops.sum(term) for term in regularization_losses or ()]
         total = sum(terms[1:], terms[0]) if terms else convert(0.0)
-        total.parts = terms[0].parts if terms else ()
+        total.loss_parts = terms[0].loss_parts if terms else ()
         objective.track(total, y_pred)
         return total
 

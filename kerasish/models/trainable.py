@@ -202,7 +202,7 @@ class Trainable(keras2.ModelSpellings):
         if not terms:
             raise ValueError("The model has no loss. Give `compile` one, or call `add_loss`.")
         total = sum(terms[1:], terms[0])
-        total.parts = terms[0].parts
+        total.loss_parts = terms[0].loss_parts
         return total
 
     def _loss_of(self, x: Any, y: Any, y_pred: Any, weights: Any, training: bool) -> Any:

@@ -197,7 +197,7 @@ class CompiledLoss:
                 parts.append(Part(value, 1 if factor is None else factor, mean, before))
             values.append(value if factor is None else value * factor)
         total = sum(values[1:], values[0])
-        total.parts = parts
+        total.loss_parts = parts
         return total
 
     def _review(self, output: Any, position: int) -> None:

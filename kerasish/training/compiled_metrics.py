@@ -52,12 +52,14 @@ def _as_metric(identifier: Any, target: Any, output: Tensor) -> Metric:
     return found
 
 
-def _expects_probabilities(metric: Any) -> bool:
+def _expects_probabilities(metric: Any, output: Tensor) -> bool:
     """Whether one of our metrics would misread logits. A chosen threshold is for the raw output."""
     if not is_ours(metric.update_state) or getattr(metric, "from_logits", False):
         return False
-    if hasattr(metric, "init_thresholds"):
-        return bool(metric.presumes_probabilities)
+    if getattr(metric, "presumes_probabilities", False):
+        return True
+    if hasattr(metric, "beta"):  # Of several columns, an F-score picks the largest.
+        return metric.threshold is None and (output.ndim < 2 or output.dims[-1] == 1)
     function = getattr(metric, "fn", None)
     if function is metrics.binary_accuracy:
         return not getattr(metric, "has_chosen_threshold", hasattr(metric, "threshold"))
@@ -148,7 +150,7 @@ class CompiledMetrics:
         predictions = tree.flatten(y_pred)
         for metric, position, is_weighted in self.entries.values():
             pair = targets[position], predictions[position]
-            if isinstance(pair[1], Tensor) and _expects_probabilities(metric):
+            if isinstance(pair[1], Tensor) and _expects_probabilities(metric, pair[1]):
                 pair = pair[0], self._loss.probabilities(pair[1], position)
             if context.trace and (doubt := range_doubt(metric, pair[1])):
                 self._loss.doubts.note(*doubt)  # In eager code, the metric itself speaks.

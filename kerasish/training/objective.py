@@ -65,7 +65,7 @@ class Objective:
         Each row counts once or, in a loss that is a mean over unmasked steps, each of those.
         """
         value, weight = ops.mean(loss), batch_size_of(x)
-        for part, factor, mean, before in getattr(loss, "parts", ()):
+        for part, factor, mean, before in getattr(loss, "loss_parts", ()):
             if mean is None:
                 weight = part.divisor
                 continue

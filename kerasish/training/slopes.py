@@ -9,6 +9,7 @@ from kerasish import tree
 from kerasish.core import GradientTape, Tensor
 from kerasish.core.context import context
 from kerasish.core.detached import report_escape
+from kerasish.core.primitive import Primitive
 
 
 class _Watcher(GradientTape):
@@ -24,7 +25,9 @@ class _Watcher(GradientTape):
         self.is_suspect = False
 
     def record(self, rule: Any, operands: tuple[Tensor, ...], outs: tuple[Tensor, ...]) -> None:
-        if self.escape and not self.is_suspect:
+        if not isinstance(rule, Primitive):  # A custom gradient makes up for what NumPy did in it.
+            self.escape, self.is_suspect = None, False
+        elif self.escape and not self.is_suspect:
             self.is_suspect = any(_is_computed(x) for x in operands if x not in self._known)
         self._known.update(outs)
         super().record(rule, operands, outs)

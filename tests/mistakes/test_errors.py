@@ -12,6 +12,7 @@ from tests.support.training import (
     LABELS,
     VALUES,
     X,
+    assert_same_logs,
     assert_same_weights,
     classifier,
     fit,
@@ -284,6 +285,20 @@ def test_a_loss_may_print_its_predictions():
         return ops.mean(0.3 * (y - p) ** 2 * np.array([1.5]), -1) + 1e-7
 
     fit(regressor(loss=loss, run_eagerly=True), X, VALUES)
+
+
+def test_a_loss_may_use_numpy_inside_a_custom_gradient():
+    @tf.custom_gradient
+    def tanh(x):
+        y = np.tanh(x.numpy())
+        return tf.constant(y), lambda grad: grad * (1 - y * y)
+
+    def loss(y, p):
+        print(f"{ops.mean(p):.2f}")
+        return np.pi * (y - ops.tanh(p)) ** 2
+
+    own = regressor(loss=lambda y, p: np.pi * (y - tanh(p)) ** 2, run_eagerly=True)
+    assert_same_logs(fit(own, X, VALUES), fit(regressor(loss=loss, run_eagerly=True), X, VALUES))
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "compiled"])

@@ -110,6 +110,12 @@ def test_metrics_follow_a_from_logits_loss(mode, feed):
     assert model.fit(**feed(LOGITS, YES)).history["accuracy"] == [1]
 
 
+def test_every_metric_with_thresholds_follows_logits(mode):
+    named = [metrics.F1Score("macro"), metrics.BinaryIoU(), metrics.PrecisionAtRecall(1.0)]
+    model = identity(loss=losses.BinaryCrossentropy(from_logits=True), metrics=named, **mode)
+    assert_allclose(model.evaluate(LOGITS, YES, verbose=0)[1:], 1, 1e-6)
+
+
 class OwnEntropy(losses.BinaryCrossentropy):
     pass
 
