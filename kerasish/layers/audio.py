@@ -54,11 +54,8 @@ class MelSpectrogram(Layer):
         self._filters = ops.array(self._triangles(), "float64")
 
     def _triangles(self) -> np.ndarray:
-        """Each frequency's weight in each band. The bands are even in `log(1 + hertz / 700)`."""
-        hertz = np.linspace(0, self.sampling_rate / 2, self.fft_length // 2 + 1)
-        ends = np.log1p(np.array([self.min_freq, self.max_freq]) / 700)
-        edges, step = np.linspace(ends[0], ends[1], self.num_mel_bins + 2, retstep=True)
-        return np.maximum(1 - abs(np.log1p(hertz / 700)[:, None] - edges[1:-1]) / step, 0)
+        sizes = self.num_mel_bins, self.fft_length // 2 + 1
+        return ops.fourier.mel_triangles(*sizes, self.sampling_rate, self.min_freq, self.max_freq)
 
     def _decibels(self, power: Any) -> Tensor:
         return 10 * ops.log10(ops.maximum(power, self.min_power))

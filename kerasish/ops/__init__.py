@@ -3,7 +3,16 @@
 Each module's `__all__` is its share of `ops.numpy`, of `ops.nn`, or of this namespace alone.
 """
 
-from kerasish.ops import convolution, image, linalg, nn, numpy, special
+from kerasish.ops import (
+    convolution,
+    image,
+    linalg,
+    matrix_functions,
+    nn,
+    numpy,
+    special,
+    transcendental,
+)
 from kerasish.ops.complex import view_as_complex, view_as_real
 from kerasish.ops.control_flow import *
 from kerasish.ops.elementwise import erf, erfinv, rsqrt

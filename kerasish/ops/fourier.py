@@ -288,3 +288,10 @@ def kaiser(x: Any, beta: Any) -> Tensor:
     """The Kaiser window of `x` points, which narrows as `beta` grows."""
     beta, span = convert(beta, FLOAT64), _span(x)
     return cast(special.i0(beta * elementwise.sqrt(1 - span * span)) / special.i0(beta), floatx())
+
+
+def mel_triangles(bands: int, bins: int, rate: float, low: float, high: float) -> np.ndarray:
+    """Each frequency's weight in each band. The bands are even in `log(1 + hertz / 700)`."""
+    hertz = np.linspace(0, rate / 2, bins)
+    edges, step = np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2, retstep=True)
+    return np.maximum(1 - abs(np.log1p(hertz / 700)[:, None] - edges[1:-1]) / step, 0)

@@ -34,9 +34,9 @@ def _exponential(a: np.ndarray) -> np.ndarray:
 
 
 def _root(a: np.ndarray) -> np.ndarray:
-    """Cyclic reduction, which also takes singular matrices. NaN where no real root is found."""
-    scale = 2 * np.where(_size(a) > 0, _size(a), 1)
-    a, unit = a / scale, np.eye(a.shape[-1])
+    """Cyclic reduction, which also takes singular matrices. NaN where it finds no root."""
+    scale = 2 * _size(a)
+    a, unit = a / np.where(scale > 0, scale, 1), np.eye(a.shape[-1])
     change, out = unit - a, 2 * (unit + a)
     for _ in range(60):
         is_done = ~(_size(change) > 1e-15)

@@ -30,7 +30,7 @@ from kerasish.ops.elementwise import (
 from kerasish.ops.special import digamma, erfc, lgamma
 from kerasish.ops.tensors import as_float, stop_gradient
 
-_POINTS = 48
+_POINTS = 64
 # The Bernoulli numbers B(2k) over (2k)!.
 _BERNOULLI = 1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000
 
@@ -126,7 +126,7 @@ def _beta_share(a: np.ndarray, b: np.ndarray, x: np.ndarray) -> np.ndarray:
     upper, lower, total = np.ones_like(x), np.zeros_like(x), np.ones_like(x)
     for n in range(1, 10**5):
         m = n // 2
-        term = (-(a + m) * (a + b + m) if n % 2 else m * (b - m)) * x / ((a + n - 1) * (a + n))
+        term = (-(a + m) * (a + b + m) if n % 2 else m * (b - m)) * x / ((n - 1 + a) * (a + n))
         upper, lower = 1 + term / upper + 1e-300, 1 / (1 + term * lower + 1e-300)
         total = total * upper * lower
         if not n % 2 and (abs(upper * lower - 1) < 1e-15).all():

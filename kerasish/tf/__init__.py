@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from kerasish.tf.linalg import *
     from kerasish.tf.math import *
     from kerasish.tf.modules import Module
+    from kerasish.tf.ordering import *
     from kerasish.tf.printing import print, timestamp
     from kerasish.tf.selection import *
     from kerasish.tf.spatial import *

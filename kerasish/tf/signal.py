@@ -7,7 +7,7 @@ from typing import Any
 from kerasish import ops
 from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import as_dims
-from kerasish.core.dtypes import FLOAT32, FLOAT64
+from kerasish.core.dtypes import FLOAT32
 from kerasish.core.shapes import larger, normalize_axes, normalize_axis
 from kerasish.ops import fourier
 from kerasish.tf.math import complex as joined
@@ -164,10 +164,8 @@ def linear_to_mel_weight_matrix(
             f"The bands from {lower_edge_hertz} to {upper_edge_hertz} Hz must rise, and lie "
             f"between 0 and half of the sample rate {sample_rate}."
         )
-    hertz = ops.linspace(0.0, sample_rate / 2, num_spectrogram_bins, dtype=FLOAT64)
-    low, high = (math.log1p(edge / 700) for edge in (lower_edge_hertz, upper_edge_hertz))
-    places = (ops.log1p(hertz / 700) - low) * ((num_mel_bins + 1) / (high - low))
-    return ops.cast(ops.relu(1 - abs(places[:, None] - ops.arange(1, num_mel_bins + 1))), dtype)
+    sizes, edges = (num_mel_bins, int(num_spectrogram_bins)), (lower_edge_hertz, upper_edge_hertz)
+    return convert(fourier.mel_triangles(*sizes, float(sample_rate), *edges), dtype)
 
 
 def _cosines(kind: int, x: Any, type: int, n: Any, axis: int, norm: Any) -> Tensor:

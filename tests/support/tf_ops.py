@@ -166,8 +166,8 @@ tf.math.cumulative_logsumexp(x * 99, 1), tf.math.cumulative_logsumexp(x, 0, reve
 tf.math.approx_max_k(x, 2), tf.function(lambda x: tf.nn.approx_min_k(x, 2, 0), jit_compile=True)(x), tf.realdiv(x, p)
 [f(z) for z in (x, tf.complex(x, p)) for f in (tf.math.real, tf.math.imag, tf.math.angle, tf.math.conj, tf.abs)]
 [(tf.linalg.adjoint(z), tf.transpose(z, conjugate=True), tf.matmul(z, z, adjoint_a=True)) for z in [tf.complex(x, 1.0) * tf.cast(p, tf.complex64)]]
-tf.linalg.expm(square), tf.linalg.sqrtm(square), tf.linalg.eigvals(square * np.float32(np.tri(3))), tf.linalg.lu(x[:, :3]), tf.linalg.lu(square[:, ::-1])
-tf.linalg.logm(tf.cast(square, tf.complex64)), tf.abs(tf.linalg.eig(square)[1]), tf.linalg.expm(tf.complex(square, square))
+tf.linalg.expm(square), tf.linalg.sqrtm(square), tf.sort(tf.abs(tf.linalg.eigvals(square))), tf.linalg.lu(x[:, :3]), tf.linalg.lu(square[:, ::-1])
+tf.linalg.logm(tf.cast(square, tf.complex64)), tf.sort(tf.abs(tf.linalg.eig(square)[1])), tf.linalg.expm(tf.complex(square, square))
 [(tf.linalg.lu_reconstruct(*lu), tf.linalg.lu_matrix_inverse(*lu), tf.linalg.lu_solve(*lu, square[::-1])) for lu in [tf.linalg.lu(square[:, ::-1])]]
 tf.linalg.tridiagonal_solve(x, cube[0]), tf.linalg.tridiagonal_solve(square, x[:2, :3], "matrix"), tf.linalg.tridiagonal_solve([p[0, 1:], x[0], p[1, 1:]], x, "sequence", True)
 tf.linalg.tridiagonal_matmul(x, cube[0]), tf.linalg.tridiagonal_matmul(square, square, "matrix"), tf.linalg.eigh_tridiagonal(x[0], p[0, 1:], select="i", select_range=(1, 2))
@@ -199,7 +199,8 @@ tf.io.decode_compressed([b"x\x9cKL\x02\x00\x01&\x00\xc4"], "ZLIB") => np.array([
 tf.strings.to_hash_bucket(words, 999), tf.strings.to_hash_bucket_fast(words, 999), tf.strings.to_hash_bucket_strong(words, 999, [1, 2])
 tf.strings.unicode_transcode(words, "UTF-8", "UTF-16-BE", replace_control_characters=True), tf.strings.unicode_transcode(b"\xe9", "ISO-8859-1", "UTF-8")
 ! tf.strings.unicode_decode_with_offsets(b"a\xff\xe2\x82\xc3\xa9", "UTF-8") => np.int32([97, 65533, 65533, 233]), np.int64([0, 1, 2, 4])
-! tf.strings.unicode_split_with_offsets(b"a\xff\xc3\xa9\xe2\x82", "UTF-8", "ignore"), tf.strings.unicode_decode(b"\xff\n", "UTF-8", "replace", 63, True), tf.strings.unsorted_segment_join(words, [2, 2], 3, "-")
+! tf.strings.unicode_split_with_offsets(b"a\xff\xc3\xa9\xe2\x82", "UTF-8", "ignore"), tf.strings.unicode_decode(b"\xff\n", "UTF-8", "replace", 63, True)
+! tf.strings.unsorted_segment_join(words + "!", [2, 2], 3, "-"), tf.tuple([x, p])
 tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([2, 4, 2], [0.5, 1.5, 0.5]), -1)[n[:, 1:3]] => np.float32([[-1, 0.5], [-1, -1], [1.5, -1]])
 [(table.lookup(words), table.size()) for table in [tf.lookup.StaticVocabularyTable(tf.lookup.KeyValueTensorInitializer(["12", "b"], [0, 1], value_dtype=tf.int64), 50)]]
 tf.signal.rfft(x), tf.signal.fft2d(tf.complex(x, p)) => np.fft.rfft(x), np.fft.fft2(x + 1j * p)

@@ -319,3 +319,25 @@ def test_stacked_cells_train(session, is_static):
     losses = [session.run([loss, train], feeds)[0] for _ in range(40)]
     assert len(before) == 6 and losses[-1] < losses[0] / 5
     assert all((a != v.eval()).any() for a, v in zip(before, tf.trainable_variables(), strict=True))
+
+
+def test_word_vectors_train_on_sampled_classes_from_a_table(session):
+    table = tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(list("abcd"), range(4)), 0
+    )
+    words, vectors = tf.placeholder(tf.string, [None]), tf.Variable(tf.random_normal([9, 3]))
+    ids = table.lookup(words)
+    weights, biases = tf.Variable(tf.zeros([9, 3])), tf.Variable(tf.zeros([9]))
+    inputs = tf.nn.embedding_lookup(vectors, ids)
+    loss = tf.reduce_mean(tf.nn.nce_loss(weights, biases, ids[:, None] + 5, inputs, 2, 9))
+    train = tf.train.AdamOptimizer(0.1).minimize(loss)
+    session.run([tf.global_variables_initializer(), tf.tables_initializer()])
+    losses = [session.run([loss, train], {words: list("abcd")})[0] for _ in range(60)]
+    assert np.mean(losses[-20:]) < losses[0] * 0.7
+
+
+def test_assigning_a_constant(session):
+    v = tf.Variable(np.zeros(2))
+    session.run(v.initializer)
+    session.run(tf.assign(v, np.ones(2)))
+    assert v.eval().tolist() == [1, 1]

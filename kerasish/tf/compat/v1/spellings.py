@@ -163,6 +163,7 @@ _OTHERS: dict[str, Any] = {
     "glorot_normal_initializer": _initializer(initializers.GlorotNormal, seed=None),
     "glorot_uniform_initializer": _initializer(initializers.GlorotUniform, seed=None),
     "keras": kerasish,
+    "tables_initializer": operations.no_op,  # A table is filled when it is made.
     "tuple": _tuple,
     "py_func": _py_func,
     "VERSION": tf.__version__,
