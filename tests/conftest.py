@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from importlib.metadata import version
 
 import pytest
 
@@ -11,6 +12,13 @@ os.environ["KERAS_BACKEND"] = "jax"
 XLA_DEVICE = os.environ.get("KERASISH_TEST_DEVICE", "cpu")
 os.environ["JAX_PLATFORMS"] = "cpu" if XLA_DEVICE == "cpu" else "cpu,cuda"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+# Tests spend their time in compiling, which these cut to a third. XLA aborts at a flag that it does
+# not know, so they are only for the release that is known to have them.
+if XLA_DEVICE == "cpu" and version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] = (
+        "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false "
+        "--xla_cpu_parallel_codegen_split_count=1"
+    )
 os.environ["MPLBACKEND"] = "agg"
 # Tests never touch the user's cache. The workers of one run share this one, until it ends.
 if "PYTEST_XDIST_WORKER" not in os.environ:

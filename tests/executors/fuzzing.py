@@ -167,11 +167,16 @@ def check(seed):
     # Threads then share kernels that are far too small to be worth it.
     with mock.patch.object(plan, "_SMALLEST_CHUNK_CYCLES", 1):
         native = GuardedExecutable(graph, target, apart=seed % 2 == 1)
-    expected = run_twice(ReferenceExecutable(graph), program.arguments, variables)
-    for pair in zip(run_twice(native, program.arguments, variables), expected, strict=True):
+    compare(native, program, variables)
+
+
+def compare(executable, program, variables):
+    """Asserts that two runs of `executable` give the reference's outputs and state."""
+    expected = run_twice(ReferenceExecutable(executable.graph), program.arguments, variables)
+    for pair in zip(run_twice(executable, program.arguments, variables), expected, strict=True):
         tolerances = (2e-5, 1e-7) if pair[0].dtype.kind == "f" else ()
-        compare = np.testing.assert_allclose if tolerances else np.testing.assert_array_equal
-        compare(*pair, *tolerances, err_msg=f"{seed=}", strict=True)
+        assert_alike = np.testing.assert_allclose if tolerances else np.testing.assert_array_equal
+        assert_alike(*pair, *tolerances, strict=True)
 
 
 def main():

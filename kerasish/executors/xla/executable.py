@@ -42,28 +42,21 @@ class XlaExecutable(Executable):
     def _call(self, key: tuple[int, bool], variables: Sequence[Variable], *batch: Any) -> Any:
         """The number of steps that passed, and the outputs."""
         group, graph = self.group, self.graph
-        with self._lock, jax.enable_x64(True):
+        with self._lock, jax.enable_x64(True), hardware.clear_errors():
             if (steps := self._steps.get(key)) is None:
                 stride = _STRIDE if group.is_gpu and key[0] >= 8 * _STRIDE else 1
                 steps = self._steps[key] = Steps(graph, self.place, group, *key, stride)
             if group.spans_processes:
                 group.agree_on(variables)
-            try:
-                cells = [v.borrow(group, w) for v, w in zip(variables, self._writes, strict=True)]
-                state = [cell[0] for cell in cells]
-                written, read = (list(compress(state, x)) for x in (self._writes, self._reads))
-                with uninterrupted(bool(written)):
-                    new, results = steps.compiled(written, read, *batch)
-                    for cell, array in zip(compress(cells, self._writes), new, strict=True):
-                        cell[0] = array
-                is_awaited = key[0] or graph.outputs or graph.effects or steps.lowering.calls_python
-                return steps.unpack(results) if is_awaited else (1, [])
-            except jax.errors.JaxRuntimeError as error:
-                if "RESOURCE_EXHAUSTED" not in str(error):
-                    raise
-                raise MemoryError(
-                    f"The device's memory is full. Use a smaller model or batch_size. {error}"
-                ) from None
+            cells = [v.borrow(group, w) for v, w in zip(variables, self._writes, strict=True)]
+            state = [cell[0] for cell in cells]
+            written, read = (list(compress(state, x)) for x in (self._writes, self._reads))
+            with uninterrupted(bool(written)):
+                new, results = steps.compiled(written, read, *batch)
+                for cell, array in zip(compress(cells, self._writes), new, strict=True):
+                    cell[0] = array
+            is_awaited = key[0] or graph.outputs or graph.effects or steps.lowering.calls_python
+            return steps.unpack(results) if is_awaited else (1, [])
 
     def run(
         self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]

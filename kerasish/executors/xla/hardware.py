@@ -2,7 +2,10 @@
 
 import importlib.util
 import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -108,6 +111,24 @@ def _remedy(kind: str, count: int) -> str:
     return f"kerasish sees no GPU. With an NVIDIA card and driver, run `{_INSTALL[kind]}`."
 
 
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """Gives XLA's failures that users can mend a type and a remedy."""
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        if str(error).startswith("RESOURCE_EXHAUSTED"):
+            raise MemoryError(
+                f"The device's memory is full. Use a smaller model or batch_size. {error}"
+            ) from None
+        if re.search(r"Gloo \w+ failed|NCCL operation", str(error)):
+            raise ConnectionError(
+                "Another process of the job has ended or cannot be reached. Start all of them "
+                f"again; BackupAndRestore goes on from its last backup. {error}"
+            ) from None
+        raise
+
+
 @cache
 def _gatherer() -> tuple[Any, Any]:
     jax = import_jax()
@@ -122,5 +143,6 @@ def from_everyone(array: np.ndarray) -> np.ndarray:
     jax, (each, gather) = import_jax(), _gatherer()
     raw = np.ascontiguousarray(array).reshape(1, -1).view(np.uint8)
     shape = jax.process_count(), raw.size
-    found = np.asarray(gather(jax.make_array_from_callback(shape, each, lambda _: raw)))
+    with clear_errors():
+        found = np.asarray(gather(jax.make_array_from_callback(shape, each, lambda _: raw)))
     return found.view(array.dtype).reshape(len(found), *array.shape)

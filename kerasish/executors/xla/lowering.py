@@ -16,10 +16,9 @@ from kerasish.core.loop_rewrites import tidy_loops
 from kerasish.core.primitive import Composite
 from kerasish.core.primitives.checks import Check
 from kerasish.core.primitives.control import Cond, Result, Scan, While
-from kerasish.core.primitives.convolution import Convolve, Overlap
 from kerasish.core.rewrites import Rules, rewrites, simplify
 from kerasish.core.settings import HOST
-from kerasish.executors.xla.rules import RULES, Array
+from kerasish.executors.xla.rules import RULES, Array, has_rule
 
 _expands = Rules(rewrites)
 
@@ -83,9 +82,7 @@ class Lowering:
             case Cond(yes, no):
                 branches = [lambda *xs, body=body: self(body, *xs) for body in (yes, no)]
                 return lax.cond(operands[0], *branches, operands[1:], ok)
-            case Convolve() | Overlap() if node.spec.dtype.kind != "f":
-                pass  # XLA has these for floats alone.
-            case _ if type(primitive) in RULES:
+            case _ if has_rule(primitive, node.spec.dtype):
                 return RULES[type(primitive)](primitive, *operands), ok
         return self._on_host(node, operands, ok)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from kerasish.core.dtypes import as_dtype
+from kerasish.core.dtypes import DType, as_dtype
 from kerasish.core.graph import Constant
 from kerasish.core.primitives import convolution, elementwise, reductions, views
 from kerasish.core.primitives.contraction import Contract
@@ -18,9 +18,9 @@ from kerasish.core.primitives.gather import Gather, Scatter
 Array = jax.Array
 RULES: dict[type, Callable[..., Any]] = {}
 
-# The other elementwise primitives have NumPy's names, which JAX shares.
+# An elementwise primitive that is not here has the name of its function in `jax.numpy`.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "erf": lax.erf,
+    **{name: getattr(lax, name) for name in ("erf", "erfc", "lgamma")},
     "relu": lambda x: jnp.maximum(x, 0),
     "sigmoid": lax.logistic,
     "round": jnp.rint,
@@ -48,6 +48,15 @@ rule(views.Transpose)(lambda p, x: lax.transpose(x, p.axes))
 rule(views.Broadcast)(lambda p, x: jnp.broadcast_to(x, p.dims))
 rule(views.Concatenate)(lambda p, *parts: lax.concatenate(parts, p.axis))
 rule(reductions.ArgSort)(lambda p, x: jnp.argsort(x, p.axis, stable=True).astype(np.int32))
+
+
+def has_rule(primitive: Any, dtype: DType) -> bool:
+    """Whether XLA can compute a result of `dtype`. If not, the host does."""
+    if type(primitive) in (convolution.Convolve, convolution.Overlap):
+        return dtype.kind == "f"
+    if type(primitive) is elementwise.Elementwise:
+        return primitive.name in _ELEMENTWISE or hasattr(jnp, primitive.name)
+    return type(primitive) in RULES
 
 
 def _wide(x: Array) -> Array:
