@@ -19,6 +19,17 @@ _COUNTS = ("true_positives", "false_positives", "true_negatives", "false_negativ
 _METHODS = ("interpolation", "minoring", "majoring")
 
 
+def _sums_from_each(blocks: Tensor) -> Tensor:
+    """The sum from each place to the end, of a row that is folded into `(side, side, columns)`.
+
+    Unlike `cumsum` it compiles, and folding keeps its cost far below the square of the length.
+    """
+    places = ops.arange(blocks.dims[0])[:, None]
+    within = ops.sum(ops.where(places >= places[:, None], blocks[:, None], 0), 2)
+    later = ops.sum(ops.where(places > places[:, None], within[:, 0], 0), 1)
+    return within + later[:, None]
+
+
 class Curve(Metric):
     """Keeps the four confusion counts at each of `num_thresholds` rising thresholds."""
 
@@ -37,15 +48,16 @@ class Curve(Metric):
     def _count(self, passed: Tensor, yes: Tensor, no: Tensor) -> None:
         """Adds predictions, each of which is above as many thresholds as `passed` says."""
         columns = self.true_positives.dims[1:]
-        width = math.prod(columns)
+        width, side = math.prod(columns), math.isqrt(self.num_thresholds) + 1
         bins = ops.ravel(passed * width + ops.arange(width) if columns else passed)
         # A histogram costs one step a prediction, where comparing would cost one a threshold too.
         for weights, above, below in (
             (yes, self.true_positives, self.false_negatives),
             (no, self.false_positives, self.true_negatives),
         ):
-            counts = ops.segment_sum(ops.ravel(weights), bins, above.size + width)
-            passing = ops.cumsum(ops.reshape(counts, (-1, *columns))[::-1], 0)[::-1]
+            counts = ops.segment_sum(ops.ravel(weights), bins, side * side * width)
+            passing = _sums_from_each(ops.reshape(counts, (side, side, width)))
+            passing = ops.reshape(passing, (-1, *columns))[: self.num_thresholds + 1]
             above.assign_add(passing[1:])
             below.assign_add(passing[:1] - passing[1:])
 

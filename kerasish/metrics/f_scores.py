@@ -42,7 +42,7 @@ class FBetaScore(Metric):
         if not beta > 0:
             raise ValueError(f"Received beta={beta!r}, but expected a positive number.")
         self.average, self.beta, self.built = average, beta, False
-        [self.threshold] = [None] if threshold is None else checked_thresholds(threshold)
+        self.threshold = None if threshold is None else checked_thresholds(float(threshold))[0]
 
     def _build(self, shape: Any) -> None:
         with initializing(self):

@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 
 import kerasish
 from kerasish import metrics, ops
+from kerasish.core.settings import settings
 from tests.support.targets import DATA, WEIGHTS
+from tests.support.training import stack
 
 SCORES, FLAGS = np.float32([0.2, 0.4, -0.3, 2]), np.array([1, 1, 0, 1])
 
@@ -68,6 +70,17 @@ def test_correlations_do_not_depend_on_scale_and_are_0_for_constants():
     for function in metrics.pearson_correlation, metrics.concordance_correlation:
         assert_allclose(function(1e-4 * x, 1e-4 * y), function(x, y), 1e-4)
         assert not function(np.full((12, 3), 0.1), y[:, :3]).numpy().any()
+
+
+def test_a_step_with_all_of_them_never_returns_to_python(monkeypatch):
+    monkeypatch.setattr(settings, "executor", "native")
+    model = stack(kerasish, kerasish.layers.Dense(4, "softmax"))
+    scores = ["auc", metrics.PrecisionAtRecall(0.5), "f1_score", metrics.OneHotMeanIoU(4)]
+    optimizer = kerasish.optimizers.LossScaleOptimizer(kerasish.optimizers.Nadam())
+    model.compile(optimizer, "dice", metrics=[*scores, "pearson_correlation"])
+    rows = model.profile(*DATA["one_hot"][::-1], by="kernel")
+    assert rows
+    assert not [row for row in rows if "host" in row["kernel"]]
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,33 @@ def test_missing_gradients_are_skipped_with_a_notice():
     assert (float(used), float(unused)) == (0, 1)
 
 
+def test_stateless_apply_returns_what_apply_would_assign():
+    optimizer, weight = optimizers.Nadam(0.5), Variable([1.0, 2.0])
+    optimizer.build(var_list=[weight])
+    weights, state = optimizer.stateless_apply(optimizer.variables, [[1.0, -1.0]], [[1.0, 2.0]])
+    assert (int(optimizer.iterations), weight.numpy().tolist()) == (0, [1, 2])
+    optimizer.apply([[1.0, -1.0]])
+    for found, expected in zip(weights + state, [weight, *optimizer.variables], strict=True):
+        assert_allclose(found.numpy(), expected.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("name", ["adafactor", "adamax", "ftrl", "lamb", "lion", "muon", "nadam"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_zero_gradients_and_weights_stay_finite(name, dtype):
+    weights = [Variable(np.zeros(shape, dtype)) for shape in [(2, 2), (2, 2), (), (0, 2)]]
+    grads = [[[1.0, 0.0], [0.0, 0.0]], *[weight.numpy() for weight in weights[1:]]]
+    optimizers.get(name).apply(grads, weights)
+    assert all(np.isfinite(weight.numpy()).all() for weight in weights)
+    assert weights[0][0, 0] < 0
+
+
+def test_adafactor_caps_the_rate_only_with_relative_step():
+    for is_relative, expected in (True, 1 - 1), (False, 1 - 3):
+        weight = Variable([1.0])
+        optimizers.Adafactor(3.0, relative_step=is_relative).apply([[1.0]], [weight])
+        assert_allclose(weight.numpy(), [expected], atol=1e-6)
+
+
 def test_scale_loss_is_undone():
     optimizer, weight = SGD(1.0, loss_scale_factor=4.0), Variable(0.0)
     optimizer.apply([optimizer.scale_loss(3.0)], [weight])
