@@ -23,6 +23,9 @@ _GROUPS = {
     "Use the functions of `keras.saving`": "keras.legacy keras.utils.legacy",
     "Transform the boxes with `keras.ops`": """
         keras.utils.bounding_boxes keras.layers.MaxNumBoundingBoxes""",
+    "Use `RandomZoom`, which keeps the images' size": """
+        keras.layers.RandomHeight keras.layers.experimental.preprocessing.RandomHeight
+        keras.layers.RandomWidth keras.layers.experimental.preprocessing.RandomWidth""",
     'Use `model.save("model.keras")` or `tf.train.Checkpoint`': "tf.saved_model",
     "Export the model to ONNX, which runs on phones too": "tf.lite",
     "Use a Keras model with `compile` and `fit`": "tf.estimator",

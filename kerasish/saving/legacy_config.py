@@ -11,6 +11,7 @@ _ANY = object()
 # Arguments that a class of Keras 3 may lack, each with the value at which it has no effect.
 _DROPPED: dict[str, Any] = {
     "time_major": False,
+    "rng_type": _ANY,
     "renorm": False,
     "softmax_robust_masking": False,
     "robust_masking": False,

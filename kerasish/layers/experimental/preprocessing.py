@@ -10,12 +10,20 @@ PreprocessingLayer = Layer
 if TYPE_CHECKING:
     from kerasish.layers import (
         CategoryEncoding,
+        CenterCrop,
         Discretization,
         HashedCrossing,
         Hashing,
         IntegerLookup,
         Normalization,
+        RandomContrast,
+        RandomCrop,
+        RandomFlip,
+        RandomRotation,
+        RandomTranslation,
+        RandomZoom,
         Rescaling,
+        Resizing,
         StringLookup,
         TextVectorization,
     )

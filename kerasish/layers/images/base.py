@@ -1,10 +1,11 @@
 """What all image layers share: layouts, dicts of inputs, value ranges and random draws."""
 
-from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from kerasish import ops, random
-from kerasish.core import Tensor, convert
+from kerasish.core import Size, Tensor, convert
 from kerasish.core.context import context
 from kerasish.jit import Function
 from kerasish.layers.layer import Layer
@@ -19,15 +20,16 @@ _NO_BOXES = (
 )
 # From this many elements, an eager call gains more from compiled code than that takes to make.
 _WORTH_COMPILING = 1 << 16
+_NUMBERS: Any = int, float, np.number
 
 
 def span(name: str, value: Any, least: float = 0, most: float = 1) -> tuple[Any, Any]:
     """A range within these bounds. One number reaches up from `least`, or to both sides of 0."""
-    if isinstance(value, Real):
+    if isinstance(value, _NUMBERS):
         ends: Any = (-abs(value), abs(value)) if least < 0 else (least, value)
     else:
         ends = tuple(value) if isinstance(value, (tuple, list)) else ()
-    if len(ends) != 2 or not all(isinstance(n, Real) and least <= n <= most for n in ends):
+    if len(ends) != 2 or not all(isinstance(n, _NUMBERS) and least <= n <= most for n in ends):
         raise ValueError(
             f"Received {name}={value!r}, but expected a number, or a pair of them, from {least} "
             f"to {most}."
@@ -148,15 +150,17 @@ class RandomImageLayer(ImageLayer):
         super().__init__(**kwargs)
         self.seed, self.generator = seed, random.SeedGenerator(seed)
 
-    def _uniform(self, x: Tensor, count: int, seed: Any) -> Tensor:
-        source = self.generator if seed is None else seed
-        return random.uniform((count, x.dims[0], 1, 1, 1), dtype="float32", seed=source)
+    def _source(self, seed: Any) -> Any:
+        return self.generator if seed is None else seed
 
-    def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
-        return self._uniform(x, self._draws, seed)
+    def _uniform(self, count: int, images: Size, seed: Any) -> Tensor:
+        return random.uniform((count, images, 1, 1, 1), dtype="float32", seed=self._source(seed))
 
     def _noise(self, dims: Any, seed: Any) -> Tensor:
-        return random.normal(dims, dtype="float32", seed=self.generator if seed is None else seed)
+        return random.normal(dims, dtype="float32", seed=self._source(seed))
+
+    def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
+        return self._uniform(self._draws, x.dims[0], seed)
 
 
 def is_chosen(share: Tensor, chances: tuple[Any, Any]) -> Tensor:

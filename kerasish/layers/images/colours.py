@@ -192,7 +192,7 @@ class RandomErasing(Tone):
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
         noise = self._noise(x.dims, seed) if self.fill_value is None else None
-        return self._uniform(x, 5, seed), noise
+        return self._uniform(5, x.dims[0], seed), noise
 
     def _apply(self, x: Tensor, drawn: Any) -> Tensor:
         shares, noise = drawn

@@ -60,8 +60,8 @@ class Equalization(ImageLayer):
         totals = ops.cumsum(_counted((x.dims[0], x.dims[3], self.bins), x, *indices), -1)
         whole = totals[..., -1:]
         darkest = ops.min(ops.where(totals > 0, totals, whole), -1, keepdims=True)
-        steps = ops.round(ops.divide_no_nan((totals - darkest) * (self.bins - 1), whole - darkest))
-        table = between(steps / max(self.bins - 1, 1), self.value_range)
+        steps = ops.round(ops.divide_no_nan((totals - darkest) * 255, whole - darkest))
+        table = between(steps / 255, self.value_range)
         return ops.where((whole > darkest)[:, None, None, :, 0], Gather()(table, *indices), x)
 
 

@@ -6,6 +6,7 @@ from kerasish import ops, random
 from kerasish.core import Tensor, convert
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
+from kerasish.core.shapes import larger
 from kerasish.layers.arguments import not_negative
 from kerasish.layers.images.base import RandomImageLayer, between, box, span
 from kerasish.ops.creation import positions
@@ -18,12 +19,14 @@ class Mixer(RandomImageLayer):
     def _sources(self, x: Tensor, parts: int, seed: Any) -> Tensor:
         # One step along the batch for each part: all images are used, and none meets itself.
         count = x.dims[0]
-        steps = ops.cast(self._uniform(x[:1], parts, seed)[:, 0, 0, 0] * (count - 1), "int32") + 1
-        return (positions(count) + ops.where(positions(parts, 0, 2) > 0, steps, 0)) % count
+        steps = ops.cast(self._uniform(parts, 1, seed)[:, 0, 0, 0] * (count - 1), "int32") + 1
+        return (positions(count) + ops.where(positions(parts, 0, 2) > 0, steps, 0)) % larger(
+            count, 1
+        )
 
     def _beta(self, x: Tensor, alpha: Any, seed: Any) -> Tensor:
-        alpha, source = ops.maximum(alpha, 1e-3), self.generator if seed is None else seed
-        return random.beta((x.dims[0], 1, 1, 1), alpha, alpha, "float32", source)
+        alpha = ops.maximum(alpha, 1e-3)
+        return random.beta((x.dims[0], 1, 1, 1), alpha, alpha, "float32", self._source(seed))
 
     def _apply_to_masks(self, masks: Tensor, drawn: Any) -> Tensor:
         return self._apply(masks, drawn)
@@ -77,7 +80,7 @@ class CutMix(Mixer):
         self.factor = span("factor", factor)
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
-        shares = self._uniform(x, 3, seed)
+        shares = self._uniform(3, x.dims[0], seed)
         side = ops.sqrt(self._beta(x, between(shares[0, :1], self.factor), seed))
         is_pasted = box(x, (side, side), shares[1:])
         area = ops.mean(ops.cast(is_pasted, "float32"), (1, 2, 3))
@@ -105,7 +108,7 @@ class Mosaic(Mixer):
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
         size = ops.reshape(convert(x.dims[1:3], "float32"), (2, 1, 1, 1))
-        middle = ops.round(between(self._uniform(x, 2, seed)[..., 0], self.offset) * size)
+        middle = ops.round(between(self._uniform(2, x.dims[0], seed)[..., 0], self.offset) * size)
         top, left = middle / size
         shares = [down * across for down in (top, 1 - top) for across in (left, 1 - left)]
         sources = self._sources(x, 4, seed)

@@ -90,7 +90,7 @@ class Policy(RandomImageLayer):
 
     def _chains(self, x: Tensor, count: int, length: int, seed: Any) -> Tensor:
         """For each step of each chain, a number that picks it, and then its own numbers."""
-        drawn = self._uniform(x, count * length * (1 + _STEP_DRAWS), seed)
+        drawn = self._uniform(count * length * (1 + _STEP_DRAWS), x.dims[0], seed)
         return ops.reshape(drawn, (count, length, 1 + _STEP_DRAWS, *drawn.dims[1:]))
 
     def _chained(self, x: Tensor, chain: Tensor, steps: list[Any], idle: int = 0) -> Tensor:
@@ -98,7 +98,7 @@ class Policy(RandomImageLayer):
         branches = [*steps, *[lambda x, _: x] * idle]
 
         def step(x: Tensor, drawn: Tensor) -> tuple[Tensor, None]:
-            pick = ops.cast(drawn[0, 0, 0, 0, 0] * len(branches), "int32")
+            pick = ops.cast(ops.sum(drawn[0, :1]) * len(branches), "int32")
             return ops.switch(pick, branches, x, drawn[1:]), None
 
         return ops.scan(step, x, chain)[0]
@@ -158,7 +158,7 @@ class AugMix(Policy):
         self._keep_steps(value_range, factor, interpolation, all_ops)
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
-        source = self.generator if seed is None else seed
+        source = self._source(seed)
         amounts = random.gamma((self.num_chains + 2,), self.alpha, "float64", source) + 1e-300
         # Shares of gamma variates follow Dirichlet's distribution, and for two of them the beta.
         weights = amounts[2:] / ops.sum(amounts[2:]) * (amounts[0] / ops.sum(amounts[:2]))

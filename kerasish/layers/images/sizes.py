@@ -37,9 +37,9 @@ class Resizing(ImageLayer):
         return images
 
     def _apply(self, x: Tensor, drawn: Any, interpolation: str | None = None) -> Tensor:
-        method = interpolation or self.interpolation, self.antialias
+        method = interpolation or self.interpolation
         fit = self.crop_to_aspect_ratio, self.pad_to_aspect_ratio, self.fill_mode, self.fill_value
-        return ops.image.resize(x, (self.height, self.width), *method, *fit, _LAST)
+        return ops.image.resize(x, (self.height, self.width), method, self.antialias, *fit, _LAST)
 
     def _apply_to_masks(self, masks: Tensor, drawn: Any) -> Tensor:
         return self._apply(masks, drawn, "nearest")
@@ -98,7 +98,7 @@ class RandomCrop(_Crop, RandomImageLayer):
         self.height, self.width = _checked_size(height, width)
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
-        return ops.ravel(self._uniform(x[:1], 2, seed)) if training else None
+        return ops.ravel(self._uniform(2, 1, seed)) if training else None
 
     def _corner(self, spare: list[Any], drawn: Any) -> list[Any] | None:
         if drawn is None:

@@ -222,7 +222,7 @@ class RandomElasticTransform(Warp):
         self._keep_sampling(interpolation, fill_mode, fill_value)
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
-        return self._uniform(x, 2, seed), self._noise((2, *x.dims[:3]), seed)
+        return self._uniform(2, x.dims[0], seed), self._noise((2, *x.dims[:3]), seed)
 
     def _places(self, x: Tensor, drawn: Any) -> Places:
         (chance, share), noise = drawn[0][..., 0], drawn[1]

@@ -6,7 +6,7 @@ from kerasish.core import Tensor
 from kerasish.core.arithmetic import cast, where
 from kerasish.core.shapes import can_match
 from kerasish.ops import reductions
-from kerasish.ops.elementwise import clip, divide_no_nan, maximum, minimum
+from kerasish.ops.elementwise import clip, divide_no_nan, floor, maximum, minimum
 from kerasish.ops.image.geometry import image_axes
 from kerasish.ops.shaping import expand_dims, stack, unstack
 from kerasish.ops.tensors import as_float
@@ -41,8 +41,9 @@ def rgb_to_hsv(images: Any, data_format: str | None = None) -> Tensor:
 def hsv_to_rgb(images: Any, data_format: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`."""
     (hue, saturation, value), axis = _planes(images, data_format)
-    pure = [clip(abs((hue * 6 + turn) % 6 - 3) - 1, 0, 1) for turn in (0, 4, 2)]
-    return stack([value * (1 + saturation * (share - 1)) for share in pure], axis)
+    sixths = 6 * (hue - floor(hue))  # Processors have no vector remainder.
+    pure = [abs(sixths - 3) - 1, 2 - abs(sixths - 2), 2 - abs(sixths - 4)]
+    return stack([value * (1 + saturation * (clip(share, 0, 1) - 1)) for share in pure], axis)
 
 
 def contrasted(images: Tensor, factor: Any) -> Tensor:
