@@ -31,9 +31,9 @@ def parted(z: np.ndarray) -> np.ndarray:
     return np.asarray(z, order="C")[..., None].view(z.real.dtype)
 
 
-_join = by_numpy("view_as_complex", joined, lambda _, grad, *__: view_as_real(conj(grad)))
-_part = by_numpy("view_as_real", parted, lambda _, grad, *__: conj(view_as_complex(grad)))
-_conjugate = by_numpy("conjugate", np.conjugate, lambda _, grad, *__: conj(grad))
+_join = by_numpy("view_as_complex", joined, lambda _, grad, *__: view_as_real(conjugate(grad)))
+_part = by_numpy("view_as_real", parted, lambda _, grad, *__: conjugate(view_as_complex(grad)))
+_conjugate = by_numpy("conjugate", np.conjugate, lambda _, grad, *__: conjugate(grad))
 
 
 def view_as_complex(x: Any) -> Tensor:

@@ -130,7 +130,8 @@ def diagflat(x: Any, k: int = 0) -> Tensor:
 def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
     """The coordinates in `shape` of indices into the flattened tensor."""
     dims = as_dims(shape)
-    flat, places = checked_index(indices, math.prod(dims)), []
+    flat = checked_index(indices, math.prod(dims))
+    places: list[Tensor] = []
     for size in dims[::-1]:
         flat, places = flat // size, [flat % size, *places]
     return tuple(places)

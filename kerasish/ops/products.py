@@ -3,7 +3,7 @@
 import string
 from typing import Any
 
-from kerasish.core import Tensor, arithmetic
+from kerasish.core import Tensor, arithmetic, convert
 from kerasish.core.arithmetic import as_dims, cast, reshape
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import INT8, INT32
@@ -82,6 +82,6 @@ def cross(
     x1, x2 = moveaxis(x1, axisa, 0), moveaxis(x2, axisb, 0)
     if not {len(x1), len(x2)} <= {2, 3}:
         raise ValueError(f"cross received vectors of {len(x1)} and {len(x2)}; expected 2 or 3.")
-    a, b = ([*unstack(x), 0] for x in (x1, x2))
+    a, b = ([*unstack(x), convert(0, x.dtype)] for x in (x1, x2))
     parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return parts[2] if len(x1) == len(x2) == 2 else stack(parts, axisc)

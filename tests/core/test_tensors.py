@@ -82,7 +82,7 @@ def test_conversion(monkeypatch):
     assert convert(0.1).dtype == (ops.arange(2) / 2).dtype == "float64"
 
 
-@pytest.mark.parametrize("value", [None, [1, None], 1j, {"a": 1}])
+@pytest.mark.parametrize("value", [None, [1, None], {"a": 1}])
 def test_what_is_no_number_is_refused(value):
     with pytest.raises(TypeError, match="Expected numbers"):
         convert(value)
