@@ -70,10 +70,9 @@ def page():
     return f"""\
 # Which of Keras's names exist
 
-Keras {keras.__version__} has {total.total():,} public names. kerasish has {total[PRESENT]:,} of them, \
-which is {share:.1%} of those that it
-does not leave out on purpose. [Differences](differences.md) lists where one behaves otherwise, and
-the arguments that are not supported.
+Keras {keras.__version__} has {total.total():,} public names, and kerasish has {total[PRESENT]:,}.
+That is {share:.1%} of those that it does not leave out on purpose.
+[Differences](differences.md) lists where one behaves otherwise, and which arguments are refused.
 
 `python -m tests.compatibility` writes this page from the installed Keras.
 

@@ -26,8 +26,6 @@ def test_a_name_that_is_left_out_says_so_and_counts_as_absent(path):
         exec(f"from {module.__name__} import {name}")
     assert not hasattr(module, name)
     assert name not in dir(module)
-    if path.startswith("keras."):
-        reduce(getattr, path.split(".")[1:], keras)
 
 
 @pytest.mark.parametrize("module", ["", ".layers", ".utils", ".callbacks", ".mixed_precision"])

@@ -82,11 +82,11 @@ class Layer(Caller):
     @property
     def dtype_policy(self) -> dtype_policies.DTypePolicy:
         """The layer's dtypes. Setting it changes neither sublayers nor the existing weights."""
-        return self._policy
+        return self._dtype_policy
 
     @dtype_policy.setter
     def dtype_policy(self, value: Any) -> None:
-        self._policy = policy = dtype_policies.get(value)
+        self._dtype_policy = policy = dtype_policies.get(value)
         self._dtype = as_dtype(policy.compute_dtype)
         # Weights that were made under another policy must follow the computation too.
         if policy.compute_dtype != policy.variable_dtype or (self.built and self._learns):
@@ -97,7 +97,7 @@ class Layer(Caller):
     @property
     def dtype(self) -> str:
         """The name of the dtype of the weights."""
-        return self._policy.variable_dtype
+        return self._dtype_policy.variable_dtype
 
     @property
     def compute_dtype(self) -> str:
@@ -351,7 +351,7 @@ class Layer(Caller):
 
     def _config_value(self, name: str) -> Any:
         if name == "dtype":
-            return dtype_policies.serialize(self._policy)
+            return dtype_policies.serialize(self._dtype_policy)
         return super()._config_value(name)
 
     def _live_arguments(self, cls: type, names: list[str]) -> list[str]:

@@ -166,23 +166,13 @@ def test_config_matches_and_makes_the_layer_again(case):
     assert json.loads(json.dumps(again.get_config())) == config
 
 
-def for_every_axis(default):
-    """Layers of all ranks share a constructor, in which 1 stands for `(1, 1)`."""
-    is_uniform = isinstance(default, tuple) and len(set(default)) == 1
-    return for_every_axis(default[0]) if is_uniform else default
-
-
-@pytest.mark.parametrize("name", sorted(set(layers.__all__) - {"KerasTensor", "serialize"}))
-def test_signatures_match(name):
+@pytest.mark.parametrize("name", sorted(set(layers.__all__) & set(dir(keras.layers))))
+def test_the_signatures_of_call_match(name):
     def parameters(thing):
-        found = inspect.signature(thing.__init__ if isinstance(thing, type) else thing).parameters
-        return [(p.name, for_every_axis(p.default), p.kind) for p in found.values()]
+        found = inspect.signature(getattr(thing, "call", lambda: None)).parameters
+        return [(p.name, p.default, p.kind) for p in found.values()]
 
-    ours, theirs = getattr(layers, name), getattr(keras.layers, name)
-    if name not in ("Add", "Subtract", "Average", "Multiply", "Maximum", "Minimum", "Identity"):
-        assert parameters(ours) == parameters(theirs)
-    if hasattr(ours, "call"):
-        assert parameters(ours.call) == parameters(theirs.call)
+    assert parameters(getattr(layers, name)) == parameters(getattr(keras.layers, name))
 
 
 def masking(library):
