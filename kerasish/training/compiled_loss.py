@@ -16,7 +16,7 @@ from kerasish.naming import snake_case
 from kerasish.serialization import is_ours
 from kerasish.training.doubts import Doubts
 from kerasish.training.outputs import Outputs, targets_for, unused_name
-from kerasish.training.slopes import with_slope
+from kerasish.training.slopes import is_built_in, with_slope
 
 _BINARY = losses.binary_crossentropy, losses.binary_focal_crossentropy
 _NO_PROBABILITIES = (
@@ -93,10 +93,6 @@ def _refuse_constant(output: Any) -> None:
         )
 
 
-def _is_built_in(loss: losses.Loss) -> bool:
-    return is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss)))
-
-
 class _Term(NamedTuple):
     loss: losses.Loss
     factor: Any
@@ -117,7 +113,7 @@ class Part(NamedTuple):
 class CompiledLoss:
     """The weighted sum of the outputs' losses. With several, `metrics` follow each, unweighted."""
 
-    _unguarded = frozenset({"_classifying"})
+    _unguarded = frozenset({"_classifying", "_plain"})
 
     def __init__(self, loss: Any, loss_weights: Any, output_names: Any) -> None:
         self._given = map_objects(_as_loss, loss)
@@ -131,7 +127,7 @@ class CompiledLoss:
         self.outputs: Outputs | None = None
         self.metrics: list[Mean] = []
         self._terms: list[_Term] = []
-        self.doubts = Doubts()
+        self.doubts, self._plain = Doubts(), set[int]()
         # The outputs that have turned out to be scores of classes.
         self._classifying: set[int] = set()
 
@@ -185,7 +181,7 @@ class CompiledLoss:
             if isinstance(factor, Real) and not factor:
                 value = loss(target, output, weights[positions[0]])
             else:
-                value = with_slope(loss, _is_built_in(loss), target, output, weights[positions[0]])
+                value = with_slope(loss, self._plain, target, output, weights[positions[0]])
             self._review(output, positions[0])
             mean = self.metrics[number] if self.metrics else None
             before = None
@@ -214,7 +210,7 @@ class CompiledLoss:
         """What a from-logits loss makes of `output`, if it has one. Otherwise `output` itself."""
         kind, axis, is_logits = output.read_as or ("", None, False)
         for loss, _, positions, _ in self._terms:  # It may have read a copy, or not have run yet.
-            if position in positions and _is_built_in(loss) and getattr(loss, "from_logits", False):
+            if position in positions and is_built_in(loss) and getattr(loss, "from_logits", False):
                 kind = "sigmoid" if getattr(loss, "fn", None) in _BINARY else "softmax"
                 axis, is_logits = getattr(loss, "axis", -1), True
         if not is_logits or output.logits:  # The loss gives a notice about the latter.
@@ -238,6 +234,6 @@ class CompiledLoss:
             return
         targets, weights = self._targets(y), self.outputs.match(weights, "sample_weight")
         for loss, _, (position, *_), _ in self._terms:
-            if _is_built_in(loss):
+            if is_built_in(loss):
                 loss(targets[position], like[position])
                 _checked_if_binary(loss, targets[position], outputs[position], weights[position])

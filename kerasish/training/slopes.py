@@ -10,6 +10,7 @@ from kerasish.core import GradientTape, Tensor
 from kerasish.core.context import context
 from kerasish.core.detached import report_escape
 from kerasish.core.primitive import Primitive
+from kerasish.serialization import is_ours
 
 
 class _Watcher(GradientTape):
@@ -41,14 +42,24 @@ def _is_computed(x: Tensor) -> bool:
     return any(np.float32(f"{number:.4g}") != number for number in numbers)
 
 
+def is_built_in(loss: Any) -> bool:
+    """Whether a `Loss` runs none of the user's code."""
+    return is_ours(type(loss)) and is_ours(getattr(loss, "fn", type(loss)))
+
+
 def with_slope(
-    loss: Callable[..., Tensor], is_built_in: bool, target: Any, output: Any, weights: Any
+    loss: Callable[..., Tensor], plain: set[int], target: Any, output: Any, weights: Any
 ) -> Tensor:
-    """The value of `loss`, unless it is being differentiated and has no gradient."""
+    """The value of `loss`, unless it is being differentiated and has no gradient.
+
+    `plain` holds the ids of the losses that eager steps have seen to use no NumPy.
+    """
     if not (tapes := context.tapes):
         return loss(target, output, weights)
-    if is_built_in:
+    if id(loss) in plain or is_built_in(loss):
         value = loss(target, output, weights)
+        if tapes[-1].escape:
+            plain.discard(id(loss))
     else:
         tensors = [x for x in tree.flatten(output) if isinstance(x, Tensor)]
         with _Watcher([*tree.flatten(target), *tensors, weights]) as watcher:
@@ -58,6 +69,8 @@ def with_slope(
             raise cut.error("the predictions")
         if watcher.escape and watcher.is_suspect:
             report_escape(watcher.escape.line)
+        if not watcher.escape and not context.trace:
+            plain.add(id(loss))
     if cut := tapes[-1].cuts.get(value):
         raise cut.error("the weights")
     return value

@@ -265,6 +265,17 @@ def test_numpy_in_a_part_of_the_loss(penalty):
     assert len(notices) == 1
 
 
+def test_numpy_that_joins_a_loss_later():
+    late = []
+    model = regressor(
+        loss=lambda y, p: (y - p) ** 2 + (np.array(p) if late else 0), run_eagerly=True
+    )
+    fit(model, X, VALUES)
+    late.append(True)
+    with pytest.warns(Notice, match="NumPy"):
+        fit(model, X, VALUES)
+
+
 def step(model, loss):
     with tf.GradientTape() as tape:
         value = loss(model(X))
