@@ -70,18 +70,18 @@ def _of_matrices(
         own, given = (reductions.max(elementwise.abs(m), (-2, -1), True) + 1e-12 for m in (x, grad))
         scale = stop_gradient(own / given)
         rows = concatenate([x, grad * scale], -1), concatenate([zeros_like(x), x], -1)
-        return function(concatenate(rows, -2))[..., :size, size:] / scale
+        return apply(concatenate(rows, -2))[..., :size, size:] / scale
 
     rule = _rule(name, compute, gradient)
 
-    def function(x: Any) -> Tensor:
+    def apply(x: Any) -> Tensor:
         x = convert(x)
         floats = _matrices(real(x))
         x = x if x.dtype.kind == "c" else floats
         return rule(x.dims, x)
 
-    function.__doc__ = doc
-    return function
+    apply.__doc__ = doc
+    return apply
 
 
 expm = _of_matrices("expm", _exponential, "The exponential of each matrix.")

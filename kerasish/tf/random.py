@@ -140,7 +140,7 @@ stateless_poisson = spell(
     dtype=INT32,
 )
 stateless_binomial = spell(
-    lambda shape, seed, *rest: random.binomial(shape, *rest, _key(seed)),
+    lambda shape, seed, n, p, dtype: random.binomial(shape, n, p, dtype, _key(seed)),
     "shape seed counts probs",
     output_dtype=INT32,
 )

@@ -23,7 +23,7 @@ class RNNCell:
     state_size: Any
     output_size: int
 
-    def build_for(self, size: int, dtype: Any) -> None:
+    def build_for(self, size: Any, dtype: Any) -> None:
         """Makes the variables for inputs of this width, in the current scope."""
         raise NotImplementedError(
             "Cells of your own are not supported here. Write one for `keras.layers.RNN`."
@@ -61,7 +61,7 @@ class _KerasCell(RNNCell):
         self.options["activation"] = activation or "tanh"
         self.reuse, self.name = reuse, name or self.scope
 
-    def build_for(self, size: int, dtype: Any) -> None:
+    def build_for(self, size: Any, dtype: Any) -> None:
         if self.layer is None:
             layer = getattr(layers, self.kind)(self.output_size, dtype=dtype, **self.options)
             with variables.variable_scope(self.name, reuse=self.reuse):
@@ -88,7 +88,7 @@ class GRUCell(_KerasCell):
         def bias(shape: Any, dtype: Any) -> Tensor:  # Those of the two gates start at 1.
             return ops.cast(ops.arange(shape[0]) < 2 * num_units, dtype)
 
-        options = {"bias_initializer": bias, "reset_after": False}
+        options: Any = {"bias_initializer": bias, "reset_after": False}
         super().__init__(num_units, *args, **options | kwargs)
 
 
@@ -139,7 +139,7 @@ class MultiRNNCell(RNNCell):
         self.cells, self.output_size = list(cells), cells[-1].output_size
         self.state_size = tuple(cell.state_size for cell in cells)
 
-    def build_for(self, size: int, dtype: Any) -> None:
+    def build_for(self, size: Any, dtype: Any) -> None:
         for number, cell in enumerate(self.cells):
             with variables.variable_scope(f"multi_rnn_cell/cell_{number}"):
                 cell.build_for(size, dtype)
@@ -157,7 +157,7 @@ class _Wrapper(RNNCell):
     def __init__(self, cell: RNNCell) -> None:
         self.cell, self.state_size, self.output_size = cell, cell.state_size, cell.output_size
 
-    def build_for(self, size: int, dtype: Any) -> None:
+    def build_for(self, size: Any, dtype: Any) -> None:
         self.cell.build_for(size, dtype)
 
 

@@ -91,7 +91,7 @@ def _loss(per_row: Callable[..., Tensor], first: str) -> Any:
 def _print(x: Any, data: Any, message: Any, first_n: Any, summarize: Any) -> Tensor:
     """`x`, and a line on standard error with the first `summarize` values of each of `data`."""
     only("first_n", first_n, None, -1)
-    count, parts = 3 if summarize is None else summarize, []
+    count, parts = 3 if summarize is None else summarize, list[Any]()
     for values in map(ops.ravel, data):
         is_cut = 0 <= count < values.dims[0] if is_static(values.dims) else False
         parts += [values[:count], "..."] if is_cut else [values]
