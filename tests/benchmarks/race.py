@@ -54,6 +54,12 @@ def fit(keras, job, name, **options):
     return [after - before for before, after in pairwise(marks)], history.history["loss"][-1]
 
 
+def fit_in_tf32(keras, job, name):
+    """On a GPU, at the precision that JAX has by default."""
+    keras.tf.config.experimental.enable_tensor_float_32_execution(True)
+    return fit(keras, job, name)
+
+
 def jax_loop(keras, job, name, scan):
     """What a JAX expert writes: a donated, jitted step, or the whole epoch as one `lax.scan`."""
     import jax
@@ -134,6 +140,7 @@ def torch_loop(keras, job, name, compiled=False):
 CONTESTANTS = {
     "kerasish": ("kerasish", "", fit),
     "kerasish-xla": ("kerasish", "", fit),
+    "kerasish-tf32": ("kerasish", "", fit_in_tf32),
     "keras-tf": ("keras", "tensorflow", fit),
     "keras-jax": ("keras", "jax", fit),
     "keras-torch": ("keras", "torch", fit),
@@ -143,6 +150,7 @@ CONTESTANTS = {
     "pytorch": ("keras", "torch", torch_loop),
     "pytorch-compiled": ("keras", "torch", partial(torch_loop, compiled=True)),
 }
+ON_GPU = "kerasish", "kerasish-tf32", "jax-scan", "pytorch", "pytorch-compiled"
 
 
 def run_cell(contestant, name, module):
@@ -180,7 +188,8 @@ def measure(options, contestant, name):
 
 
 def main():
-    parser = processes.make_parser(__doc__, CONTESTANTS)
+    on_cpu = [name for name in CONTESTANTS if name != "kerasish-tf32"]
+    parser = processes.make_parser(__doc__, ON_GPU if on_gpu() else on_cpu)
     parser.add_argument("--module", default="workloads", help="a module with a WORKLOADS table")
     parser.add_argument("--jobs", help="the jobs to run")
     parser.add_argument("--cell", nargs=3, help=argparse.SUPPRESS)

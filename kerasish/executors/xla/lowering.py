@@ -46,7 +46,7 @@ class Lowering:
         self.errors: list[Exception] = []
         self.calls_python = False
         # A GPU spends longer on starting a step of a scan than on a small step itself.
-        self._unroll = int(__import__("os").environ.get("XUNROLL", 8)) if is_gpu else 1
+        self._unroll = 8 if is_gpu else 1
 
     def __call__(
         self, graph: Graph, inputs: Sequence[Array], ok: Array

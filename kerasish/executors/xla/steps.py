@@ -104,8 +104,8 @@ class Steps:
 
 
 def _gpu_options(place: Place) -> dict[str, Any]:
-    import os
-
-    return {"xla_gpu_deterministic_ops": place.is_deterministic} | eval(
-        os.environ.get("XOPT", "{}")
-    )
+    return {
+        "xla_gpu_deterministic_ops": place.is_deterministic,
+        # In full float32, trying Triton's kernels takes ten times as long as the rest of compiling.
+        "xla_gpu_enable_triton_gemm": place.tensor_float_32,
+    }
