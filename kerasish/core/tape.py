@@ -121,7 +121,7 @@ class GradientTape:
         if not self._tracked.isdisjoint(operands):
             is_needed = False
             for out in outs:
-                if out.dtype.kind == "f":
+                if out.dtype.kind in "fc":
                     self._tracked.add(out)
                     is_needed = True
                     if getattr(rule, "partials", True):
@@ -241,6 +241,11 @@ class GradientTape:
         return pull
 
     def _values_of(self, source: Operand) -> list[Tensor]:
+        if source.dtype.kind == "c":
+            raise NotImplementedError(
+                "Gradients pass through complex numbers, but cannot end at one, or enter a "
+                "compiled loop in one. Keep the parts in a real tensor; see `view_as_complex`."
+            )
         if source.dtype.kind != "f":
             return []
         if isinstance(source, Tensor) and source in self._tracked:
@@ -292,7 +297,7 @@ def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set
         if grads[0] is None and all(grad is None for grad in grads):
             continue
         for operand in operands:
-            needed.append(operand in reached and operand.dtype.kind == "f")
+            needed.append(operand in reached and operand.dtype.kind in "fc")
         if context.labeller:
             rule = _Labelled(rule, outs[0])
         for position, grad in enumerate(rule.backward(needed, grads, outs, *operands)):
