@@ -78,6 +78,8 @@ def shape(x: Any) -> Dims:
 
 def dtype(x: Any) -> str:
     """The name of the element type of `x`."""
+    if getattr(x, "reading_dtype", None):  # A weight that may be read in a layer's compute dtype.
+        x = x.read()
     return as_dtype((x if isinstance(x, (Operand, np.ndarray)) else convert(x)).dtype).name
 
 

@@ -74,7 +74,13 @@ def test_a_layer_reads_its_weights_in_its_compute_dtype_and_nothing_else():
             self.calls.assign_add(1.0)
             self.mean.update_state(ops.convert_to_tensor(70001.0))
             looped = ops.scan(lambda total, row: (total + row * self.cast, None), x[0], x)[0]
-            return x * self.cast, self.cast + 1, x * self.exact, self.inner(x), looped
+            return (
+                x * self.cast,
+                self.cast + ops.ones_like(self.cast),
+                x * self.exact,
+                self.inner(x),
+                looped,
+            )
 
     layer = Probe(dtype="mixed_float16")
     with GradientTape() as tape:
