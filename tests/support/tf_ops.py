@@ -163,7 +163,7 @@ tf.math.igamma(p * 3, p[::-1]), tf.math.igammac(p * 3, abs(x) * 2), tf.math.beta
 tf.math.zeta(p + 1, abs(x)), tf.math.zeta([2.0, 3, 1, 0.5, 2, 3], [-1.5, -2.25, 1, 1, -1, -1]), tf.math.polygamma(tf.floor(p * 4), abs(x))
 tf.math.cumulative_logsumexp(x * 99, 1), tf.math.cumulative_logsumexp(x, 0, reverse=True), tf.math.unsorted_segment_prod(x, i, 4)
 ! tf.math.segment_prod(x, tf.sort(i)), tf.exp(tf.math.cumulative_logsumexp(x, exclusive=True))
-tf.math.approx_max_k(x, 2), tf.function(lambda x: tf.nn.approx_min_k(x, 2, 0), jit_compile=True)(x), tf.realdiv(x, p)
+tf.math.approx_max_k(x, 2), tf.realdiv(x, p)
 [f(z) for z in (x, tf.complex(x, p)) for f in (tf.math.real, tf.math.imag, tf.math.angle, tf.math.conj, tf.abs)]
 [(tf.linalg.adjoint(z), tf.transpose(z, conjugate=True), tf.matmul(z, z, adjoint_a=True)) for z in [tf.complex(x, 1.0) * tf.cast(p, tf.complex64)]]
 tf.linalg.expm(square), tf.linalg.sqrtm(square), tf.sort(tf.abs(tf.linalg.eigvals(square))), tf.linalg.lu(x[:, :3]), tf.linalg.lu(square[:, ::-1])

@@ -148,6 +148,12 @@ def test_stateless_draws(row, dtype, mean):
     assert_array_equal(values, evaluate(row, tf))
 
 
+def test_the_least_values_are_exact():
+    values, indices = tf.nn.approx_min_k(x := ARRAYS["x"], 2, 0)
+    assert_array_equal(values, np.sort(x, 0)[:2])
+    assert_array_equal(indices, np.argsort(x, 0)[:2])
+
+
 def test_new_seeds_and_the_global_generator():
     assert len({tuple(tf.random.fold_in([1, n // 9], n % 9).tolist()) for n in range(27)}) == 27
     tf.random.set_global_generator(mine := tf.random.Generator.from_seed(1, alg="philox"))
