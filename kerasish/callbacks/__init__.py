@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kerasish.callbacks.csv_logger import CSVLogger
     from kerasish.callbacks.history import History
     from kerasish.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
+    from kerasish.callbacks.live_plot import LivePlot
     from kerasish.callbacks.progress import ProgbarLogger
     from kerasish.callbacks.remote import RemoteMonitor
     from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN

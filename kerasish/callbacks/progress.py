@@ -8,14 +8,25 @@ from kerasish.callbacks.base import Callback, Logs
 from kerasish.core.settings import settings
 
 
+def in_notebook() -> bool:
+    """Whether what is printed now goes to a notebook's cell."""
+    return type(sys.stdout).__module__.startswith(("ipykernel", "pyodide"))
+
+
 def _is_interactive() -> bool:
-    in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "pyodide"))
-    return settings.shows_bars and (in_notebook or bool(getattr(sys.stdout, "isatty", bool)()))
+    return settings.shows_bars and (in_notebook() or bool(getattr(sys.stdout, "isatty", bool)()))
+
+
+def format_value(value: Any) -> str:
+    """A logged value, with four decimals if it is a number."""
+    if not isinstance(value, (int, float)):
+        return str(value)
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.4e}"
 
 
 def _format_logs(logs: Logs) -> list[str]:
     return [
-        f"{name}: {value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{name}: {value:.4e}"
+        f"{name}: {format_value(value)}"
         for name, value in logs.items()
         if isinstance(value, (int, float))
     ]

@@ -184,12 +184,14 @@ class Model(Storable, StateAsValues, Trainable, Layer):
 
         Columns are as wide as their contents, unless `line_length` or `positions` (the right edge
         of each column, as a fraction of the line) is given. `layer_range` is two patterns that
-        match the names of the first and the last layer to show.
+        match the names of the first and the last layer to show. A notebook gets an HTML table,
+        unless `print_fn` or a width is given.
         """
         from kerasish.models.summary import summarize
 
-        text = summarize(self, line_length, positions, expand_nested, show_trainable, layer_range)
-        (print_fn or print)(text)
+        summarize(
+            self, line_length, positions, print_fn, expand_nested, show_trainable, layer_range
+        )
 
     def export(
         self,

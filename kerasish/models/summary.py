@@ -1,25 +1,30 @@
 """The table that `Model.summary` prints."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from itertools import pairwise, zip_longest
 from textwrap import wrap
 from typing import Any
 
 from kerasish import tree
+from kerasish.callbacks.progress import in_notebook
 from kerasish.core import Variable
+from kerasish.core.settings import settings
 from kerasish.layers.signatures import map_shapes
+from kerasish.plotting.tables import html_table
 
 
 def summarize(
     model: Any,
     line_length: int | None,
     positions: Sequence[float] | None,
+    print_fn: Callable[[str], Any] | None,
     expand_nested: bool,
     show_trainable: bool,
     layer_range: Sequence[str] | None,
-) -> str:
-    """The text of `Model.summary`, which describes the arguments."""
+) -> None:
+    """`Model.summary`, which describes the arguments."""
     sources = model._layer_graph.sources() if model._layer_graph else {}
     is_chain = all(len(names) == 1 for names in sources.values()) and (
         len({names[0] for names in sources.values()}) == len(sources)
@@ -27,14 +32,20 @@ def summarize(
     header = ["Layer (type)", "Output Shape", "Param #", "Connected to", "Trainable"]
     shown = [0, 1, 2] + [3] * (not is_chain) + [4] * show_trainable
     rows = [header, *_rows(_in_range(model.layers, layer_range), sources, expand_nested, "")]
-    table = _table([[row[column] for column in shown] for row in rows], line_length, positions)
+    rows = [[row[column] for column in shown] for row in rows]
 
     trained, others = model.trainable_weights, model.non_trainable_weights
     slots = model.optimizer.variables if getattr(model.optimizer, "built", False) else []
     totals = {"Total": trained + others + slots, "Trainable": trained, "Non-trainable": others}
     totals |= {"Optimizer": slots} if slots else {}
     lines = [f" {kind} params: {_size(variables)}" for kind, variables in totals.items()]
-    return "\n".join([f'Model: "{model.name}"', *table, *lines])
+    title = f'Model: "{model.name}"'
+    text = "\n".join([title, *_table(rows, line_length, positions), *lines])
+    if print_fn or line_length or positions or not (in_notebook() and settings.shows_bars):
+        (print_fn or print)(text)
+    else:
+        html = html_table(title, rows, left={0, 1, 3, 4}, notes=lines)
+        import_module("IPython.display").display({"text/html": html, "text/plain": text}, raw=True)
 
 
 def _in_range(layers: list[Any], patterns: Sequence[str] | None) -> list[Any]:
@@ -55,7 +66,7 @@ def _rows(layers: list[Any], sources: Any, expand: bool, indent: str) -> Iterato
         weights = layer.weights
         yield [
             f"{indent}{layer.name} ({type(layer).__name__})",
-            _output_shape(layer),
+            output_shape(layer),
             f"{layer.count_params():,}" if layer.built else "0 (unbuilt)",
             ", ".join(sources.get(layer, "-")),
             "-" if not weights else "Y" if layer.trainable else "N",
@@ -65,7 +76,8 @@ def _rows(layers: list[Any], sources: Any, expand: bool, indent: str) -> Iterato
             yield from _rows(layer.layers, inner, expand, indent + "  ")
 
 
-def _output_shape(layer: Any) -> str:
+def output_shape(layer: Any) -> str:
+    """The shapes of the layer's latest outputs, or "?"."""
     if layer._recorded_calls:
         outputs = layer._recorded_calls[-1].outputs
         shapes = [getattr(x, "shape", None) for x in tree.flatten(outputs)]

@@ -1,1 +1,1 @@
-"""Figures. Importing any module here imports matplotlib."""
+"""Pictures and HTML. `curves`, `diagrams` and `figures` import matplotlib, so import them late."""

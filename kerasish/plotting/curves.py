@@ -1,44 +1,183 @@
-"""Learning curves."""
+"""Learning curves, and the curve of a search for the learning rate."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import pyplot
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from kerasish.plotting.figures import COLOURS, INK, new_figure, save, tidy
 
 _COLUMNS = 3
 _MOST_MARKERS = 30
+_RATE = "learning_rate"
+_DASHES = (0, (3, 1.5))
+_SHAPES = "osD^vP"
 
 
-def plot_curves(history: Mapping[str, Sequence[Any]], epochs: Mapping[str, list[int]]) -> Figure:
-    """A panel for each name in `history`, the loss first, shared with its `val_` twin.
+class Run(NamedTuple):
+    """One history: for each name, its epochs and a row of values for each of them."""
 
-    `epochs` says in which epochs each name was logged. The axis counts from 1, as the log does.
-    """
-    numeric = [name for name, values in history.items() if np.asarray(values).dtype.kind in "biuf"]
-    panels = [*dict.fromkeys(name.removeprefix("val_") for name in numeric)]
-    if not panels:
-        raise ValueError("This History has nothing to plot. Train for at least one epoch first.")
-    panels.sort(key=lambda name: name != "loss")
-    columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
-    rows = -(-len(panels) // columns)
-    figure = pyplot.figure(figsize=(4.8 * columns, 3.6 * rows), layout="constrained")
-    for position, panel in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, position)
-        for name, label, color in (panel, "training", "C0"), (f"val_{panel}", "validation", "C1"):
-            if name not in numeric:
-                continue
-            values = np.reshape(history[name], (len(history[name]), -1))
-            logged = epochs.get(name, [])
-            # Users extend and trim `history` by hand, which leaves only the count to go by.
-            x = np.array(logged if len(logged) == len(values) else range(len(values))) + 1
-            marker = "o" if len(values) <= _MOST_MARKERS else None
-            axes.plot(x, values, color=color, marker=marker, markersize=3)[0].set_label(label)
-        axes.set_title(panel, parse_math=False)
-        axes.set_xlabel("epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.grid(alpha=0.3)
-        axes.legend()
-    return figure
+    label: str
+    curves: Mapping[str, tuple[np.ndarray, np.ndarray]]
+    best: int | None
+
+
+def plot_curves(
+    runs: Sequence[Run],
+    panels: Sequence[str],
+    logarithmic: Sequence[str],
+    smoothing: float,
+    ax: Any,
+    path: Any,
+    is_shown: bool,
+) -> Any:
+    """Draws each of `panels`, in `ax` or in a new figure, and returns that."""
+    if ax is None:
+        columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
+        rows = -(-len(panels) // columns)
+        figure = new_figure(4.2 * columns, 3.2 * rows, is_shown)
+        places = [figure.add_subplot(rows, columns, 1 + n) for n in range(len(panels))]
+    else:
+        places = list(np.ravel(ax))
+    for axes, panel in zip(places, panels, strict=False):
+        is_rate = panel == _RATE
+        entries = _draw(axes, runs, panel, 0 if is_rate else smoothing, axes is places[0])
+        tidy(axes, "learning rate" if is_rate else panel, "epoch", entries)
+        axes.xaxis.set_major_locator(
+            MaxNLocator(7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+        )
+        values = np.concatenate([np.ravel(line.get_ydata()) for line in axes.lines])
+        # A rate that falls by decades would lie flat on the axis.
+        is_steep = (
+            is_rate and 0 < 30 * values.min() <= 30 * np.quantile(values, 0.25) < values.max()
+        )
+        if is_steep or panel in logarithmic:
+            _make_logarithmic(axes)
+    if path is not None:
+        save(places[0].figure.figure, path)
+    return figure if ax is None else ax
+
+
+def _draw(
+    axes: Axes, runs: Sequence[Run], panel: str, smoothing: float, has_key: bool
+) -> list[Any]:
+    """One panel's lines. Returns the entries of its legend."""
+    entries: list[Any] = []
+    splits = {"training": panel, "validation": f"val_{panel}"}
+    needs_key = False
+    for number, run in enumerate(runs):
+        curves = {split: run.curves[name] for split, name in splits.items() if name in run.curves}
+        if not curves:
+            continue
+        count = max(values.shape[1] for _, values in curves.values())
+        # Colours tell runs apart, or else classes, or else training from validation.
+        by_class = len(runs) == 1 and 1 < count <= len(COLOURS)
+        by_split = len(runs) == 1 and not by_class
+        laps, own = divmod(number, len(COLOURS))
+        for split, (epochs, values) in curves.items():
+            is_main = split == list(curves)[-1]
+            colours = [COLOURS[split == "validation" if by_split else own]] * count
+            style = {
+                "linestyle": "-" if is_main else _DASHES,
+                "linewidth": 0.7 if count > len(COLOURS) else 1.7 if is_main else 1.3,
+                "marker": _SHAPES[laps % len(_SHAPES)],
+                "markersize": 3
+                * bool(len(epochs) == 1 or laps or (is_main and len(epochs) <= _MOST_MARKERS)),
+                "markevery": -(-len(epochs) // _MOST_MARKERS),
+                "drawstyle": "steps-mid" if panel == _RATE and _has_steps(values) else "default",
+            }
+            lines = [
+                _line(axes, epochs, column, smoothing, color=colour, label=split, **style)
+                for column, colour in zip(values.T, COLOURS if by_class else colours, strict=False)
+            ]
+            if by_split and panel != _RATE:
+                entries.append((lines[0], split))
+        needs_key |= len(curves) == 2 and (by_class or (has_key and not by_split))
+        if by_class:
+            entries += [(line, f"class {column}") for column, line in enumerate(lines)]
+        mark, note = _mark_best(axes, run, epochs, values, lines[0].get_color(), len(runs) == 1)
+        if len(runs) > 1:
+            entries.append((lines[0], run.label + (f": {note}" if note and panel != _RATE else "")))
+        elif note and panel != _RATE:
+            entries.append((mark, f"best: {note}" if has_key else note))
+    if needs_key:
+        entries.append((Line2D([], [], color=INK, linestyle=_DASHES, linewidth=1.3), "training"))
+        entries.append((Line2D([], [], color=INK, linewidth=1.7), "validation"))
+    return entries
+
+
+def _has_steps(rates: np.ndarray) -> bool:
+    return bool((rates[1:] == rates[:-1]).any())
+
+
+def _line(
+    axes: Axes, epochs: np.ndarray, values: np.ndarray, smoothing: float, **style: Any
+) -> Any:
+    if smoothing:
+        axes.plot(epochs, values, color=style["color"], alpha=0.25, linewidth=0.9)
+        values = _smoothed(values, smoothing)
+    return axes.plot(epochs, values, **style)[0]
+
+
+def _smoothed(values: np.ndarray, smoothing: float) -> np.ndarray:
+    """The exponential moving average, with no pull towards 0 at the start. Gaps stay gaps."""
+    result, total, weight = values.copy(), 0.0, 0.0
+    for index in np.flatnonzero(np.isfinite(values)):
+        total, weight = smoothing * total + values[index], smoothing * weight + 1
+        result[index] = total / weight
+    return result
+
+
+def _mark_best(
+    axes: Axes, run: Run, epochs: np.ndarray, values: np.ndarray, colour: Any, is_alone: bool
+) -> tuple[Any, str]:
+    """Rings the curve at the run's best epoch. Returns the mark, and words for it."""
+    if run.best is None:
+        return None, ""
+    mark: Any = None
+    if is_alone:
+        across = axes.get_xaxis_transform()
+        mark = axes.vlines(run.best, 0, 1, INK, ":", linewidth=0.9, transform=across)
+    if (there := values[epochs == run.best]).size != 1:
+        return mark, f"epoch {run.best}"
+    value = there.item()
+    mark = axes.scatter(run.best, value, 45, "white", edgecolors=colour, linewidths=1.5, zorder=3)
+    return mark, f"{value:.4g} at epoch {run.best}"
+
+
+def _make_logarithmic(axes: Axes) -> None:
+    axes.set_yscale("log", nonpositive="mask")
+    low, high = axes.get_ylim()
+    if high < 1000 * low:  # The usual ticks would be too few, and "6 x 10^-1" is hard to read.
+        is_narrow = high < 5 * low
+        axes.yaxis.set_major_locator(MaxNLocator(6) if is_narrow else LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def plot_search(search: Any, ax: Any, path: Any) -> Any:
+    """The loss against the learning rate, in `ax` or in a new figure, which it returns."""
+    axes = new_figure(5.2, 3.6, path is None).add_subplot() if ax is None else ax
+    rates, smoothed = search.learning_rates, search.smoothed_losses
+    (raw,) = axes.plot(rates, search.losses, color=COLOURS[0], alpha=0.3, linewidth=0.9)
+    (line,) = axes.plot(rates, smoothed, color=COLOURS[0], linewidth=1.7)
+    entries = [(raw, "each batch"), (line, "smoothed")]
+    if rate := search.suggestion:
+        value = np.interp(np.log(rate), np.log(rates), smoothed)
+        mark = axes.scatter(
+            rate, value, 45, "white", edgecolors=COLOURS[1], linewidths=1.5, zorder=3
+        )
+        entries.append((mark, f"suggestion: {rate:.2g}"))
+    axes.set_xscale("log")
+    # The losses of a diverging run would flatten all the rest.
+    early = search.losses[: max(smoothed.argmin() + 1, len(rates) // 4)]
+    low, high = search.losses.min(), early.max()
+    if high > low:
+        axes.set_ylim(low - 0.05 * (high - low), high + 0.4 * (high - low))
+    tidy(axes, "loss", "learning rate", entries)
+    if path is not None:
+        save(axes.figure.figure, path)
+    return axes.figure if ax is None else ax

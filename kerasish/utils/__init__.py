@@ -6,6 +6,7 @@ from kerasish.lazy import load_on_first_use
 
 if TYPE_CHECKING:
     from kerasish.backend import clear_session, is_keras_tensor, standardize_dtype
+    from kerasish.callbacks.history import plot_histories
     from kerasish.config import (
         disable_interactive_logging,
         enable_interactive_logging,
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     )
     from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
     from kerasish.training.py_dataset import PyDataset, Sequence
+    from kerasish.training.rate_search import find_learning_rate
+    from kerasish.utils.diagrams import model_to_dot, plot_model
     from kerasish.utils.downloads import get_file
     from kerasish.utils.feature_space import FeatureSpace
     from kerasish.utils.images import array_to_img, img_to_array, load_img, save_img
