@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from kerasish.data.threads import in_order
 from kerasish.utils.samples import first_shuffle, numbered
 
 WORKERS = min(os.cpu_count() or 1, 8)
+# Files that take less are mostly Python's work, for which threads would only queue.
+_QUICK_SECONDS = 3e-4
 # For each folder, the subset that was asked for alone, and its files, until the other one is.
 _lone_subsets: dict[tuple[str, tuple[str, ...]], tuple[str, set[str]]] = {}
 
@@ -167,7 +171,7 @@ class Folder:
         extensions: tuple[str, ...],
         read: Callable[[str], Any],
         form: Form,
-        stack: Callable[[list[Any]], np.ndarray],
+        stack: Callable[[Iterator[Any]], np.ndarray] | None = None,
     ) -> Any:
         """A dataset, or a list of two, of what `read` gives for each path, in this `form`."""
         one_of(self.label_mode, "label_mode", "int", "categorical", "binary", None)
@@ -176,12 +180,23 @@ class Folder:
         forms = (form, forms_of(encode(np.arange(1))).unbatched()) if encode else form
 
         def load(rows: np.ndarray) -> Block:
-            values = stack([read(paths[row]) for row in rows])
+            items = (read(paths[row]) for row in rows)
+            values = (
+                stack(items)
+                if stack
+                else np.fromiter(items, (form.dtype.numpy, form.shape), len(rows))
+            )
             block = Block.of((values, encode(rows)) if encode else values, len(rows))
             return block if self.batch_size is None else block.grouped(len(rows))
 
+        @cache
+        def workers() -> int:
+            # The first file also pays for imports.
+            seconds = min(timeit(partial(read, path), number=1) for path in paths[:2])
+            return 1 if seconds < _QUICK_SECONDS else WORKERS
+
         def loaded(batches: Iterator[Block]) -> Iterator[Block]:
-            return in_order(load, elements_of(batches), WORKERS, WORKERS)
+            return in_order(load, elements_of(batches), workers(), WORKERS)
 
         if self.batch_size is not None:
             forms = each(lambda form: form.batched(None), forms)

@@ -95,7 +95,7 @@ def image_dataset_from_directory(
         return fit(np.atleast_3d(read_image(path, channels)), size, method).transpose(axes)
 
     form = Form(tuple((*size, channels)[axis] for axis in axes), FLOAT32)
-    return folder.datasets(EXTENSIONS, read, form, lambda images: np.array(images, "float32"))
+    return folder.datasets(EXTENSIONS, read, form)
 
 
 def text_dataset_from_directory(
@@ -120,7 +120,7 @@ def text_dataset_from_directory(
     def read(path: str) -> bytes:
         return encoded("".join(chain.from_iterable(lines_of(path, None, None)))[:most])
 
-    return folder.datasets((".txt",), read, Form((), STRING), lambda texts: np.array(texts, object))
+    return folder.datasets((".txt",), read, Form((), STRING))
 
 
 def _at_rate(samples: np.ndarray, ratio: float) -> np.ndarray:
@@ -166,4 +166,4 @@ def audio_dataset_from_directory(
             samples, rate = read_wav(file, path)
         return (_at_rate(samples, goal / rate) if goal else samples)[:length]
 
-    return folder.datasets((".wav",), read, form, lambda x: padded(x, form, 0).tables[0])
+    return folder.datasets((".wav",), read, form, lambda x: padded(list(x), form, 0).tables[0])

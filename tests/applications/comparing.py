@@ -29,7 +29,7 @@ def theirs(name, **arguments):
         is_depthwise = len(shape) == 4 and shape[-1] == 1
         gain = 16
         if is_depthwise and name.startswith("Efficient"):  # Their gates halve every signal.
-            gain = 54 if name[-1] in "67" else 64
+            gain = {"6": 54, "7": 46}.get(name[-1], 64)  # More would make them chaotic.
         fan = np.prod(shape[:2] if is_depthwise else shape[:-1])
         return (generator.random(shape, "float32") - 0.5) * float((gain / fan) ** 0.5)
 
