@@ -8,10 +8,14 @@ time of one batch after a warm-up, whose own time is recorded too. The interface
 
     eager      a call of the layer, loss or metric alone
     predict, evaluate, on_batch (predict_on_batch)
-               whole calls, with what each call costs to start
+               whole calls
     fit        the epochs of one call, after the first
     tape       an eager training step: tf.GradientTape, torch's backward or jax.grad
     function   that step under tf.function or jax.jit
+
+Keras takes tens of milliseconds to start a pass over arrays, which would swamp data this short. So
+its clock starts at the first batch, while kerasish is charged for the whole pass. A cell's result
+is the root mean square of its last output, loss or score.
 
 One process runs all of a contestant's cells, and a new one takes over after a crash. New figures
 are merged into FILE, so the peers' can stay while kerasish is measured again.
@@ -40,7 +44,7 @@ from sweep_cases import CASES, tensorflow
 
 TIMING_SECONDS = 0.1
 TIMEOUT_SECONDS = 120
-FIGURES = "{step_us:11.1f} us/step  warm-up {warm_up_s:6.2f} s  result {result:.4g}"
+FIGURES = "{step_us:11.1f} us/step  warm-up {warm_up_s:6.2f} s  result {result:.5g}"
 # name: (library, Keras backend)
 CONTESTANTS = {
     "kerasish": ("kerasish", ""),
@@ -60,14 +64,19 @@ class Stopwatch:
 
     def __init__(self, steps):
         self.steps, self.rounds, self.spent = steps, [], 0.0
-        self.start = time.perf_counter()
+        self.start = self.counted_from = time.perf_counter()
+
+    def forgive(self):
+        """Leaves out what has passed of this round, unless it is the warm-up."""
+        if self.rounds:
+            self.counted_from = time.perf_counter()
 
     def lap(self):
         """Ends a round, and says whether that was enough."""
-        seconds = time.perf_counter() - self.start
-        self.spent += seconds if self.rounds else 0
-        self.rounds.append(seconds)
-        self.start = time.perf_counter()
+        now = time.perf_counter()
+        self.spent += now - self.start if self.rounds else 0
+        self.rounds.append(now - self.counted_from)
+        self.start = self.counted_from = time.perf_counter()
         # Three rounds let the median pass over one that compiled again.
         return self.spent >= TIMING_SECONDS * (1 if len(self.rounds) > 3 else 5)
 
@@ -75,12 +84,12 @@ class Stopwatch:
         return {
             "step_us": 1e6 * statistics.median_low(self.rounds[1:]) / self.steps,
             "warm_up_s": self.rounds[0],
-            "result": float(np.mean(result, dtype="float64")),
+            "result": float(np.sqrt(np.square(result, dtype="float64").mean())),
         }
 
 
-def timed(run, steps):
-    watch, result = Stopwatch(steps), run()
+def timed(run, watch):
+    result = run()
     while not watch.lap():
         result = run()
     return watch.figures(result)
@@ -139,7 +148,7 @@ class Runner:
                 result = step(*batch)
             return self.keras.ops.convert_to_numpy(result)
 
-        return timed(run, len(batches))
+        return timed(run, Stopwatch(len(batches)))
 
     def eager(self):
         job = self.job
@@ -153,18 +162,35 @@ class Runner:
         return self.by_hand(job.eager or self.model, batches)
 
     def on_batch(self):
-        return timed(lambda: self.model.predict_on_batch(self.job.x), 1)
+        return timed(lambda: self.model.predict_on_batch(self.job.x), Stopwatch(1))
+
+    def starters(self, watch):
+        """Callbacks that start Keras's clock at the first batch of a pass over arrays."""
+
+        class Starter(self.keras.callbacks.Callback):
+            def on_train_batch_begin(self, batch, logs=None):
+                if batch == 0:
+                    watch.forgive()
+
+            on_test_batch_begin = on_predict_batch_begin = on_train_batch_begin
+
+        return [Starter()] if self.backend and not self.job.source else []
 
     def predict(self):
-        return timed(lambda: self.model.predict(**self.data(targets=False), verbose=0), self.steps)
+        watch = Stopwatch(self.steps)
+        options = {"verbose": 0, "callbacks": self.starters(watch)}
+        return timed(lambda: self.model.predict(**self.data(targets=False), **options), watch)
 
     def evaluate(self):
+        watch = Stopwatch(self.steps)
+        options = {"verbose": 0, "callbacks": self.starters(watch), "return_dict": True}
+
         def run():
-            scores = self.model.evaluate(**self.data(), verbose=0, return_dict=True)
+            scores = self.model.evaluate(**self.data(), **options)
             loss = scores.pop("loss")
             return self.keras.ops.convert_to_numpy(*scores.values()) if scores else loss
 
-        return timed(run, self.steps)
+        return timed(run, watch)
 
     def fit(self):
         data, watch = self.data("steps_per_epoch"), Stopwatch(self.steps)
@@ -173,7 +199,7 @@ class Runner:
             def on_epoch_end(self, epoch, logs=None):
                 self.model.stop_training = watch.lap()
 
-        callbacks = [*self.job.callbacks, Clock()]
+        callbacks = [*self.job.callbacks, *self.starters(watch), Clock()]
         history = self.model.fit(**data, epochs=10_000, verbose=0, callbacks=callbacks)
         return watch.figures(history.history["loss"][-1])
 
@@ -201,7 +227,7 @@ class OnnxRunner(Runner):
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         session = onnxruntime.InferenceSession(path, options)
         feed = {session.get_inputs()[0].name: self.job.x}
-        return timed(lambda: session.run(None, feed)[0], 1)
+        return timed(lambda: session.run(None, feed)[0], Stopwatch(1))
 
     predict = on_batch
 

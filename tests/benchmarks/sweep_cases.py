@@ -15,7 +15,7 @@ import numpy as np
 
 EVERY_INTERFACE = "eager", "predict", "evaluate", "fit", "tape", "function"
 ON_WHOLE_DATA = "predict", "evaluate", "fit"
-STEPS = 32, 3  # The batches in a small and in a large data set.
+STEPS = 32, 6  # The batches in a small and in a large data set.
 CASES = {}
 
 
@@ -101,6 +101,8 @@ def layer_job(keras, large, make, shapes, data, differentiable, training):
         (inputs,), (given,) = inputs, given
     outputs = layer(given) if differentiable else gain(keras)(layer(given))
     job.model = keras.Model(inputs, outputs)
+    if not differentiable:  # Indices in the hundreds would diverge at the usual rate.
+        job.optimizer = partial(keras.optimizers.SGD, 1e-6)
     job.y = floats(len(parts[0]), *outputs.shape[1:], seed=2)
     return job
 
@@ -321,14 +323,15 @@ METRICS = {
 
 
 def required_options(name, classes):
+    chosen = {"num_classes": classes, "target_class_ids": list(range(1, classes))}
     return {
         "PrecisionAtRecall": {"recall": 0.5},
         "RecallAtPrecision": {"precision": 0.4},
         "SensitivityAtSpecificity": {"specificity": 0.5},
         "SpecificityAtSensitivity": {"sensitivity": 0.5},
-        "IoU": {"num_classes": classes, "target_class_ids": [0, 1], "sparse_y_pred": False},
+        "IoU": chosen | {"sparse_y_pred": False},
         "MeanIoU": {"num_classes": classes, "sparse_y_pred": False},
-        "OneHotIoU": {"num_classes": classes, "target_class_ids": [0, 1]},
+        "OneHotIoU": chosen,
         "OneHotMeanIoU": {"num_classes": classes},
     }.get(name, {})
 
@@ -522,9 +525,9 @@ def changing_length(keras, large):
 
 def application_job(keras, large, name):
     batch = 32 if large else 1
-    return Job(
-        named(name, keras.applications, weights=None), floats(batch, 224, 224, 3), None, batch
-    )
+    # Logits, since an untrained network's softmax is flat and would show nothing.
+    model = named(name, keras.applications, weights=None, classifier_activation=None)
+    return Job(model, floats(batch, 224, 224, 3), None, batch)
 
 
 for name in "ResNet50", "MobileNetV2":
