@@ -24,6 +24,7 @@ ROOT = Path(__file__).parent.parent
         "docs/performance.md",
         "docs/sessions.md",
         "docs/tensorboard.md",
+        "docs/plots.md",
         "docs/arrays.md",
         "docs/data.md",
         "docs/ops.md",

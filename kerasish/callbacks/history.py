@@ -11,7 +11,9 @@ import numpy as np
 from kerasish import keras2
 from kerasish.callbacks.base import Callback
 from kerasish.core import Variable, convert
+from kerasish.core.context import recording_into
 from kerasish.core.errors import suggest
+from kerasish.core.stateless import StatelessScope
 from kerasish.serialization import is_ours
 
 Names = str | Sequence[str]
@@ -32,7 +34,8 @@ def _rate_now(optimizer: Any) -> Any:
             return rate.peek()
         if is_ours(type(rate)) and Variable not in map(type, vars(rate).values()):
             return type(rate), vars(rate).copy(), optimizer._calls.peek()
-    return float(optimizer._decayed_lr())
+    with StatelessScope():  # A user's schedule may draw random numbers, or count in a variable.
+        return float(optimizer._decayed_lr())
 
 
 def _rate_of(noted: Any) -> float:
@@ -40,7 +43,8 @@ def _rate_of(noted: Any) -> float:
         return float(noted)
     kind, attributes, step = noted
     vars(schedule := object.__new__(kind)).update(attributes)
-    return float(schedule(convert(step)))
+    with recording_into(None):
+        return float(schedule(convert(step)))
 
 
 class History(Callback):
@@ -55,16 +59,19 @@ class History(Callback):
         self.epoch: list[int] = []
         # With `validation_freq`, not every name has a value in every epoch.
         self._epochs_of: dict[str, list[int]] = {}
+        # The learning rate of each epoch in which it may have changed.
         self._rates: dict[int, Any] = {}
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._rate = _rate_now(getattr(self.model, "optimizer", None))
+        optimizer = getattr(self.model, "optimizer", None)
+        # An assignment replaces the array, so this spares most epochs all further work.
+        rate = getattr(optimizer, "_learning_rate", None)
+        if type(rate) is not Variable or rate.peek() is not self._rate:
+            self._rate = self._rates[max(epoch, self._latest + 1)] = _rate_now(optimizer)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.epoch.append(epoch)
-        self._latest = epoch = max(epoch, self._latest + 1)
-        if self._rate is not None:
-            self._rates[epoch] = self._rate
+        self._latest = epoch = epoch if epoch > self._latest else self._latest + 1
         for name, value in (logs or {}).items():
             self.history.setdefault(name, []).append(value)
             self._epochs_of.setdefault(name, []).append(epoch)
@@ -84,8 +91,8 @@ class History(Callback):
 
         They default to the loss, each metric, and "learning_rate" if that changed. The epoch with
         the best `monitor` is marked: by default "val_loss" or else "loss", with `mode` as in
-        EarlyStopping. `log_scale` names panels, or is True for all but rising scores such as
-        accuracy. `smoothing`, from 0 to below 1, is the weight of the past in a moving average.
+        EarlyStopping. `log_scale` names panels, or is True for all but the rate and rising scores
+        such as accuracy. `smoothing`, from 0 to below 1, is the weight of a neighbouring epoch.
 
         It needs no display. Show the figure with `plt.show()`, or write it to `path`. With `ax`,
         which is one Axes or several, it draws there, and returns `ax`.
@@ -134,8 +141,12 @@ class History(Callback):
             # Users extend and trim `history` by hand, which leaves only the count to go by.
             choices = self._epochs_of.get(name, ()), sorted(set(self.epoch)), range(len(values))
             found[str(name)] = next(x for x in choices if len(x) == len(values)), values
-        if self._rates and _RATE not in found and "lr" not in found:
-            found[_RATE] = list(self._rates), [*map(_rate_of, self._rates.values())]
+        if self._rate is not None and _RATE not in found and "lr" not in found:
+            epochs = sorted(set[int]().union(*self._epochs_of.values()))
+            rates = {n: _rate_of(rate) for n, rate in self._rates.items() if rate is not None}
+            # Each holds until the next.
+            since = np.searchsorted([*rates], epochs, "right")
+            found[_RATE] = epochs, np.array([np.nan, *rates.values()])[since].tolist()
         return {name: (np.array(x, int) + 1, values) for name, (x, values) in found.items()}
 
     def _curves(self) -> Curves:
@@ -150,7 +161,7 @@ class History(Callback):
         return curves
 
     def _columns(self) -> dict[str, dict[int, Any]]:
-        columns, curves = {}, self._curves()
+        columns, curves = dict[str, Any](), self._curves()
         for name, (epochs, values) in self._logged().items():
             parts: dict[str, Any] = {name: values}
             if name in curves:
@@ -167,7 +178,10 @@ class History(Callback):
 
         monitor = Monitor(name, mode, 0)
         monitor.set_model(self.model)
-        return monitor._rises()
+        try:
+            return monitor._rises()
+        except ValueError as error:
+            raise ValueError(str(error).replace("Monitor", "History.plot", 1)) from None
 
     def _best(self, curves: Curves, monitor: str | None, mode: str) -> tuple[Any, int | None]:
         """The name that is monitored, and the first epoch with its best value, if there is one."""
@@ -187,7 +201,7 @@ def _known(argument: str, names: Names, logged: Iterable[str]) -> list[str]:
     for name in found:
         if name not in logged:
             raise ValueError(
-                f"Received {name!r} in `{argument}`, but there is no such curve. {suggest(name, logged)}"
+                f"Received {name!r} in `{argument}`, which has no curve. {suggest(name, logged)}"
             )
     return found
 
@@ -200,7 +214,7 @@ def panels_for(argument: str, names: Names, logged: Iterable[str]) -> list[str]:
 
 
 def check_smoothing(smoothing: Any) -> None:
-    """Raises unless it can be the weight of the past in a moving average."""
+    """Raises unless it can be the weight of a neighbouring epoch."""
     if not 0 <= smoothing < 1:
         raise ValueError(
             f"Received {smoothing=}, but expected a number from 0 to below 1, like 0.6."
@@ -244,7 +258,9 @@ def draw(
             "`metrics`, and give an Axes for each, or none."
         )
     if log_scale is True:
-        log_scale = [name for name in panels if _suits_a_log_scale(name, histories, runs)]
+        log_scale = [
+            name for name in panels if name != _RATE and _suits_a_log_scale(name, histories, runs)
+        ]
     logarithmic = panels_for("log_scale", log_scale or (), logged)
     return plot_curves(runs, panels, logarithmic, smoothing, ax, path, is_shown)
 

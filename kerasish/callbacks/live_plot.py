@@ -1,8 +1,8 @@
 """Learning curves that are redrawn while `fit` runs."""
 
 import os
-import time
 from importlib import import_module
+from time import perf_counter
 from typing import Any
 
 from kerasish.callbacks.base import Callback
@@ -66,16 +66,16 @@ class LivePlot(Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         # The fit's own History also has what later callbacks add to the logs.
-        self._history = getattr(self.model, "history", None)
+        self._history: Any = getattr(self.model, "history", None)
         if self._history is None or self._history.params is not self.params:
             raise ValueError("LivePlot works only in `fit`. In your own loop, use `History.plot`.")
         if self.path is not None:
             os.makedirs(os.path.dirname(os.path.abspath(self.path)), exist_ok=True)
-        self._due = time.perf_counter() + self.interval
+        self._due = perf_counter() + self.interval
         self._output: Any = None
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if time.perf_counter() >= self._due:
+        if perf_counter() >= self._due:
             self._redraw(is_last=False)
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -85,7 +85,7 @@ class LivePlot(Callback):
         if not self._history.epoch:
             return
         import_module("kerasish.plotting.curves")  # Once, so it must not count as drawing.
-        started = time.perf_counter()
+        started = perf_counter()
         options = self.metrics, self.log_scale, self.smoothing, self.monitor, self.mode
         try:
             figure = draw({"": self._history}, *options, path=self.path)
@@ -98,5 +98,5 @@ class LivePlot(Callback):
                 self._output.update(figure)
             elif self.path is None:
                 self._output = import_module("IPython.display").display(figure, display_id=True)
-        now = time.perf_counter()
+        now = perf_counter()
         self._due = now + max(self.interval, _TRAINING_PER_DRAWING * (now - started))

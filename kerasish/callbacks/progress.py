@@ -7,6 +7,9 @@ from typing import Any
 from kerasish.callbacks.base import Callback, Logs
 from kerasish.core.settings import settings
 
+# A notebook gets a message for each redrawing, and drops them all if they come too fast.
+_NOTEBOOK_DELAY = 0.2
+
 
 def in_notebook() -> bool:
     """Whether what is printed now goes to a notebook's cell."""
@@ -71,6 +74,8 @@ class ProgbarLogger(Callback):
             is_over = done == total and not self._is_fitting
             if is_over or self._verbose in (0, 2) or not _is_interactive():
                 return
+            if in_notebook() and time.perf_counter() < self._started + _NOTEBOOK_DELAY:
+                return
             from tqdm import tqdm  # Slow to import.
 
             title = self._title + " validation" * is_validation
@@ -100,7 +105,7 @@ class ProgbarLogger(Callback):
         seconds, done = time.perf_counter() - self._started, self._done
         parts = [self._title, f"{done}/{done}" * bool(done), _format_duration(seconds)]
         parts += [f"{_format_duration(seconds / done)}/{self._unit}"] if done else []
-        print(" - ".join(filter(None, parts + _format_logs(logs or {}))), flush=True)
+        print(" - ".join(filter(None, parts + _format_logs(logs or {}))), flush=not in_notebook())
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._is_fitting = True

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from kerasish.plotting.figures import COLOURS, INK, new_figure, save, tidy
 
@@ -38,7 +38,8 @@ def plot_curves(
     if ax is None:
         columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
         rows = -(-len(panels) // columns)
-        figure = new_figure(4.2 * columns, 3.2 * rows, is_shown)
+        height = 3.2 + 0.18 * (len(runs) + 2) * (len(runs) > 1)
+        figure = new_figure(4.2 * columns, height * rows, is_shown)
         places = [figure.add_subplot(rows, columns, 1 + n) for n in range(len(panels))]
     else:
         places = list(np.ravel(ax))
@@ -46,16 +47,15 @@ def plot_curves(
         is_rate = panel == _RATE
         entries = _draw(axes, runs, panel, 0 if is_rate else smoothing, axes is places[0])
         tidy(axes, "learning rate" if is_rate else panel, "epoch", entries)
+        if ax is None and len(runs) > 1 and (legend := axes.get_legend()):
+            legend.set(loc="upper center", bbox_to_anchor=(0.5, -0.17))  # It would hide curves.
         axes.xaxis.set_major_locator(
             MaxNLocator(7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
         )
-        values = np.concatenate([np.ravel(line.get_ydata()) for line in axes.lines])
-        # A rate that falls by decades would lie flat on the axis.
-        is_steep = (
-            is_rate and 0 < 30 * values.min() <= 30 * np.quantile(values, 0.25) < values.max()
-        )
-        if is_steep or panel in logarithmic:
+        if panel in logarithmic:
             _make_logarithmic(axes)
+        elif is_rate:
+            _scale_rates(axes)
     if path is not None:
         save(places[0].figure.figure, path)
     return figure if ax is None else ax
@@ -100,9 +100,9 @@ def _draw(
             entries += [(line, f"class {column}") for column, line in enumerate(lines)]
         mark, note = _mark_best(axes, run, epochs, values, lines[0].get_color(), len(runs) == 1)
         if len(runs) > 1:
-            entries.append((lines[0], run.label + (f": {note}" if note and panel != _RATE else "")))
+            entries.append((lines[0], run.label + (f", {note}" if note and panel != _RATE else "")))
         elif note and panel != _RATE:
-            entries.append((mark, f"best: {note}" if has_key else note))
+            entries.append((mark, f"best {note}"))
     if needs_key:
         entries.append((Line2D([], [], color=INK, linestyle=_DASHES, linewidth=1.3), "training"))
         entries.append((Line2D([], [], color=INK, linewidth=1.7), "validation"))
@@ -118,17 +118,24 @@ def _line(
 ) -> Any:
     if smoothing:
         axes.plot(epochs, values, color=style["color"], alpha=0.25, linewidth=0.9)
-        values = _smoothed(values, smoothing)
+        values = _smoothed(epochs, values, smoothing)
     return axes.plot(epochs, values, **style)[0]
 
 
-def _smoothed(values: np.ndarray, smoothing: float) -> np.ndarray:
-    """The exponential moving average, with no pull towards 0 at the start. Gaps stay gaps."""
-    result, total, weight = values.copy(), 0.0, 0.0
-    for index in np.flatnonzero(np.isfinite(values)):
-        total, weight = smoothing * total + values[index], smoothing * weight + 1
-        result[index] = total / weight
-    return result
+def _smoothed(epochs: np.ndarray, values: np.ndarray, smoothing: float) -> np.ndarray:
+    """Means in which a value counts `smoothing ** distance`. Gaps stay gaps.
+
+    They look both ways: a lag would pass for a gap between training and a rarer validation.
+    """
+    known = np.flatnonzero(np.isfinite(values))
+    own = np.column_stack([values, np.ones(len(values))])
+    sums = -own
+    for order in known, known[::-1]:
+        carried, previous = np.zeros(2), 0
+        for index in order:
+            carried = carried * smoothing ** abs(epochs[index] - epochs[previous]) + own[index]
+            sums[index], previous = sums[index] + carried, index
+    return sums[:, 0] / sums[:, 1]
 
 
 def _mark_best(
@@ -145,17 +152,26 @@ def _mark_best(
         return mark, f"epoch {run.best}"
     value = there.item()
     mark = axes.scatter(run.best, value, 45, "white", edgecolors=colour, linewidths=1.5, zorder=3)
-    return mark, f"{value:.4g} at epoch {run.best}"
+    return mark, f"epoch {run.best}: {value:.4g}"
+
+
+def _scale_rates(axes: Axes) -> None:
+    """From 0 up, unless the rate falls by decades, and so would lie flat on the axis."""
+    rates = np.concatenate([np.ravel(line.get_ydata()) for line in axes.lines])
+    if rates.min() > 0 and 30 * np.quantile(rates, 0.25) < rates.max():
+        _make_logarithmic(axes)
+    else:
+        axes.set_ylim(0, 1.05 * rates.max(initial=0, where=np.isfinite(rates)) or 1)
 
 
 def _make_logarithmic(axes: Axes) -> None:
     axes.set_yscale("log", nonpositive="mask")
     low, high = axes.get_ylim()
     if high < 1000 * low:  # The usual ticks would be too few, and "6 x 10^-1" is hard to read.
-        is_narrow = high < 5 * low
-        axes.yaxis.set_major_locator(MaxNLocator(6) if is_narrow else LogLocator(subs=(1, 2, 5)))
+        evenly = MaxNLocator(7, steps=[1, 2, 5, 10])
+        axes.yaxis.set_major_locator(evenly if high < 12 * low else LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_minor_locator(NullLocator())
 
 
 def plot_search(search: Any, ax: Any, path: Any) -> Any:

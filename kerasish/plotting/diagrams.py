@@ -23,7 +23,8 @@ _PAGE = TextToPath()
 @lru_cache(maxsize=4096)
 def _width(text: str, is_title: bool) -> float:
     font = FontProperties(size=_TITLE, weight="bold") if is_title else FontProperties(size=_DETAIL)
-    return _PAGE.get_text_width_height_descent(text, font, ismath=False)[0]
+    # Glyphs that are fitted to coarse pixels take more room.
+    return 1.05 * _PAGE.get_text_width_height_descent(text, font, ismath=False)[0]
 
 
 class _Placed(NamedTuple):
@@ -41,12 +42,12 @@ def _place(diagram: Any, is_turned: bool, is_nested: bool) -> _Placed:
     vertices = {}
     for box in diagram.boxes:
         lines = [box.title, *box.details]
-        width = max(_width(text, n == 0) for n, text in enumerate(lines)) + 3 * _PADDING
+        width = max(_width(text, n == 0) for n, text in enumerate(lines)) + 2.5 * _PADDING
         height = _LINE * len(lines) + 1.5 * _PADDING
         if box.inner:
             width, height = inner[box].size[:: -1 if is_turned else 1]
             width, height = max(width, _width(box.title, True)) + 2 * _FRAME, height + 2 * _FRAME
-        vertices[box] = Vertex(*(width, height)[:: -1 if is_turned else 1])
+        vertices[box] = Vertex(height, width) if is_turned else Vertex(width, height)
 
     def offset(box: Any, vertex: Vertex) -> float:
         return vertex.x - inner[box].size[0] / 2
@@ -65,7 +66,10 @@ def _place(diagram: Any, is_turned: bool, is_nested: bool) -> _Placed:
             end, depth = offset(target, entrance), frame + entrance.y
         edges.append((edge(source, output, vertices[target], end), depth))
     exits = [Vertex() for _ in diagram.outputs if is_nested]
-    edges += [(edge(*port, end, 0), 0) for port, end in zip(diagram.outputs, exits, strict=False)]
+    edges += [
+        (edge(box, output, end, 0), 0)
+        for (box, output), end in zip(diagram.outputs, exits, strict=False)
+    ]
     size = arrange([*vertices.values(), *exits], [edge for edge, _ in edges], exits)
     return _Placed(size, vertices, edges if diagram.is_connected else [], inner, exits)
 
@@ -135,7 +139,8 @@ class _Canvas:
 def draw_diagram(diagram: Any, rankdir: str, splines: str) -> Picture:
     """A figure, as large as it needs to be, of what `utils.diagrams` makes of a model."""
     placed = _place(diagram, rankdir in ("LR", "RL"), is_nested=False)
-    figure = Picture(layout="none", facecolor="white")
+    figure = Picture(facecolor="white")
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1))
     canvas = _Canvas(axes, rankdir, splines)
     canvas.add(placed, 0, 0)

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from kerasish.saving.atomic import atomic_path
 
@@ -42,7 +43,8 @@ class Picture(Figure):
 
 def new_figure(width: float, height: float, is_shown: bool) -> Figure:
     """A figure of so many inches. Only one that `is_shown` is known to pyplot, which keeps it."""
-    options: dict[str, Any] = {"figsize": (width, height), "layout": "constrained"}
+    layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06)
+    options: dict[str, Any] = {"figsize": (width, height), "layout": layout}
     if not is_shown:
         return Picture(**options)
     from matplotlib import pyplot  # Slow to import, and it looks for a display.

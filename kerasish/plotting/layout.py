@@ -101,6 +101,10 @@ def _untangled(ranks: list[list[Vertex]]) -> list[list[Vertex]]:
     return min(found)[2]
 
 
+def _is_box(vertex: Vertex) -> bool:
+    return vertex.width > 0
+
+
 def _distance(left: Vertex, right: Vertex) -> float:
     return (left.width + right.width) / 2 + (_BOX_GAP if left.width and right.width else _LANE_GAP)
 
@@ -111,9 +115,10 @@ def _packed(ranks: list[list[Vertex]], side: str) -> dict[Vertex, float]:
     root = {vertex: vertex for vertex in place}
     for rank in ranks:
         taken: list[tuple[int, int]] = []
-        for vertex in sorted(rank, key=lambda v: v.width > 0):  # Lanes first: they stay straight.
+        for vertex in sorted(rank, key=_is_box):  # Lanes first, so that they stay straight.
             near = sorted(getattr(vertex, side), key=place.__getitem__)
-            for other in near[(len(near) - 1) // 2 : len(near) // 2 + 1]:
+            middle = near[(len(near) - 1) // 2 : len(near) // 2 + 1]
+            for other in sorted(middle, key=_is_box):
                 if all((place[other] - a) * (place[vertex] - b) > 0 for a, b in taken):
                     taken.append((place[other], place[vertex]))
                     root[vertex] = root[other]

@@ -75,10 +75,11 @@ def find_learning_rate(
             f"max_rate, and at least {2 * _FEWEST_STEPS} steps."
         )
     rates = np.geomspace(min_rate, max_rate, int(steps))
-    layers = model._flatten_layers()
-    with _undone([*layers, *_readers(x)], [*model.variables, *model.metrics_variables]) as journal:
-        if not all(layer.built for layer in layers):  # `fit` must still be the one to build it.
-            model = copy.deepcopy(model)
+    layers, variables = model._flatten_layers(), [*model.variables, *model.metrics_variables]
+    with _undone([*layers, *_readers(x)], variables) as journal:
+        # Only what is not built yet is copied, since `fit` must still be the one to build it.
+        ready = [layer for layer in layers if all(x.built for x in layer._flatten_layers())]
+        model = copy.deepcopy(model, {id(x): x for x in [*ready, *variables]})
         optimizer = _use_stand_ins(model)
         data = _batches(model, (x, y, sample_weight), batch_size, class_weight, shuffle, len(rates))
         with closing(data):
@@ -110,7 +111,8 @@ def _undone(owners: list[Any], variables: list[Variable]) -> Iterator[dict[Varia
     streams, outer = set(random._streams), context.journal
     held = [value for owner in owners for value in vars(owner).values()]
     with ExitStack() as stack:
-        for attributes in [*map(vars, owners), naming._uses]:
+        tables: list[Any] = [*map(vars, owners), naming._uses]
+        for attributes in tables:
             stack.callback(attributes.update, attributes.copy())
             stack.callback(attributes.clear)
         for generator in np.random, python_random, random._seeds, *held:
@@ -168,7 +170,7 @@ def _batches(
 
 def _losses(model: Any, optimizer: Any, data: Any, rates: np.ndarray, journal: Any) -> list[float]:
     losses: list[float] = []
-    calls = int(model.optimizer._calls)
+    calls = int(optimizer._calls)
     for rate, batch in zip(rates, data, strict=False):
         optimizer.learning_rate = float(rate)
         step = model._compiled_steps["train_on_batch"]
@@ -183,18 +185,15 @@ def _losses(model: Any, optimizer: Any, data: Any, rates: np.ndarray, journal: A
             if not losses or _bad_cell(batch, ()):
                 raise explained(error, f" in batch {len(losses) + 1}", batch) from None
             break
-        if "loss" not in logs or (
-            len(losses) == _FEWEST_STEPS and int(model.optimizer._calls) == calls
-        ):
-            raise ValueError(
-                "The search needs a `train_step` that updates with `self.optimizer` and logs a "
-                f'"loss". That of {type(model).__name__} logs {list(logs)}.'
-            )
+        if "loss" not in logs:
+            raise ValueError(f'The search needs a "loss", but `train_step` logs {list(logs)}.')
         losses.append(float(np.mean(logs["loss"])))
         if len(losses) > _FEWEST_STEPS:
             early = losses[:_FEWEST_STEPS]
             if min(losses[-3:]) > max(early) + abs(np.mean(early)):
                 break
+    if int(optimizer._calls) == calls:
+        raise ValueError("The search needs a `train_step` that updates with `self.optimizer`.")
     return losses
 
 

@@ -120,8 +120,8 @@ class _Describer(NamedTuple):
             operands = [x for node in nodes for x in node.inputs if x in ports]
             results = [node for node in nodes if node in read]
             results.sort(key=lambda node: getattr(node.primitive, "index", 0))
-            if layer is None:
-                box = self.op(nodes, _shapes(operands), results)
+            if not isinstance(layer, Layer):
+                box = self.op(nodes, _shapes([*dict.fromkeys(operands)]), results)
             else:
                 seen[layer] += 1
                 note = f"shared: call {seen[layer]} of {calls[layer]}" if calls[layer] > 1 else ""
@@ -138,11 +138,13 @@ class _Describer(NamedTuple):
         return f"{layer.name} ({type(layer).__name__})" if self.names else type(layer).__name__
 
     def tensors(self, given: str, made: str, results: list[Node]) -> list[str]:
-        lines = [f"{given} → {made}" if given and given != made else made] if self.shapes else []
-        return lines + [_listed(x.spec.dtype for x in results)] * bool(self.dtype and results)
+        lines = [" → ".join(filter(None, dict.fromkeys([given, made])))] * self.shapes
+        return lines + [_listed(x.spec.dtype.name for x in results)] * bool(self.dtype and results)
 
     def op(self, nodes: list[Node], given: str, results: list[Node]) -> Box:
         names = [getattr(x.primitive, "name", type(x.primitive).__name__) for x in nodes]
+        if loaded := getattr(nodes[0].primitive, "layer", None):  # An op from a config.
+            names = [loaded.options.get("kind", loaded.entry["class_name"])]
         title = _listed(
             dict.fromkeys(
                 name.title().replace("_", "") if name.islower() else name for name in names
@@ -215,9 +217,7 @@ def plot_model(
             file.write(_as_dot(diagram, model.name, rankdir, dpi, splines, False).to_string())
         return figure
     if (fitting := figure.fitting(dpi)) < dpi and not name.endswith((".svg", ".pdf")):
-        notify(
-            f"At {dpi=} the picture would be too large, so it has {fitting:.0f}. An SVG has no limit."
-        )
+        notify(f"At {dpi=} the picture would be too large, so it has {fitting:.0f}. Try an SVG.")
     save(figure, to_file, fitting)
     return figure
 
@@ -274,7 +274,11 @@ def _as_dot(
             if box.inner:
                 graph.add_subgraph(fill(cluster(box.title), box.inner))
                 continue
-            look = {"shape": "box", "style": "rounded,filled", "fontname": "Helvetica"}
+            look: dict[str, Any] = {
+                "shape": "box",
+                "style": "rounded,filled",
+                "fontname": "Helvetica",
+            }
             label = _label(box.title, box.details)
             graph.add_node(pydot.Node(names[box], label=label, fillcolor=box.colour, **look))
         for source, output, target, number in diagram.arrows:
