@@ -143,8 +143,8 @@ class _Describer(NamedTuple):
 
     def op(self, nodes: list[Node], given: str, results: list[Node]) -> Box:
         names = [getattr(x.primitive, "name", type(x.primitive).__name__) for x in nodes]
-        if loaded := getattr(nodes[0].primitive, "layer", None):  # An op from a config.
-            names = [loaded.options.get("kind", loaded.entry["class_name"])]
+        if isinstance(call := nodes[0].primitive, LayerCall):  # An op from a config.
+            names = [call.arguments[1].get("kind", call.layer.entry["class_name"])]
         title = _listed(
             dict.fromkeys(
                 name.title().replace("_", "") if name.islower() else name for name in names
