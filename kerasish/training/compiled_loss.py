@@ -225,7 +225,7 @@ class CompiledLoss:
             self._targets(y)[position]
             for loss, _, (position, *_), _ in self._terms
             if position in self._classifying
-            or name_of(getattr(loss, "fn", loss)).endswith(("crossentropy", "hinge"))
+            or name_of(getattr(loss, "fn", loss)).endswith(("entropy", "hinge"))
         ]
 
     def check_targets(self, y: Any, like: list[Tensor], weights: Any, outputs: Any) -> None:
