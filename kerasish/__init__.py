@@ -50,5 +50,7 @@ if TYPE_CHECKING:
     from kerasish.models import Function, Model, Operation, Sequential
     from kerasish.optimizers import Optimizer
     from kerasish.regularizers import Regularizer
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -5,6 +5,7 @@ from typing import Any
 
 from kerasish import ops, serialization
 from kerasish.core import Tensor, convert
+from kerasish.lazy import offered
 from kerasish.ops import tanh
 from kerasish.ops.activations import (
     celu,
@@ -99,3 +100,6 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
     """The activation that `serialize` described."""
     with serialization.custom_object_scope(custom_objects):
         return get(config)
+
+
+__all__ = offered(globals(), without="Tensor convert")

@@ -1,13 +1,19 @@
-"""Loads a package's names on first use, so that `import kerasish` costs almost nothing."""
+"""A package's public names: loaded on first use, and yet seen by `help` and by editors.
+
+Pyright hides what a typed package imports unless it has an `__all__`, and trusts one that it cannot
+evaluate. So each `if TYPE_CHECKING:` block of names ends with `__all__ = dir()`.
+"""
 
 import importlib
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeVar
 
 from kerasish.left_out import absent_from
 
+_Class = TypeVar("_Class", bound=type)
 _IMPORT = re.compile(r"^    from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -50,3 +56,24 @@ def load_on_first_use(
 
 def _public_names(module: Any) -> list[str]:
     return getattr(module, "__all__", None) or [name for name in vars(module) if name[0] != "_"]
+
+
+def offered(names: dict[str, Any], *modules: str, without: str = "") -> list[str]:
+    """`__all__` for a module's `globals()`: these `modules`, and our own functions and classes.
+
+    `help` lists an imported name only if it is in `__all__`.
+    """
+    ours = [
+        name
+        for name, thing in names.items()
+        if name[0] != "_" and getattr(thing, "__module__", "").startswith("kerasish.")
+    ]
+    return sorted({*ours, *modules} - {"offered", *without.split()})
+
+
+def namespace(cls: _Class) -> _Class:
+    """A class's body as a module, for a family of names that is too small for a file of its own."""
+    module: Any = ModuleType(f"{cls.__module__}.{cls.__name__}", cls.__doc__)
+    names = {name: getattr(cls, name) for name in vars(cls) if name[0] != "_"}
+    vars(module).update(names, __all__=list(names))
+    return module

@@ -14,5 +14,7 @@ if TYPE_CHECKING:
         set_global_policy,
     )
     from kerasish.optimizers import LossScaleOptimizer
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -33,6 +33,7 @@ from kerasish.applications.resnet_v2 import ResNet50V2, ResNet101V2, ResNet152V2
 from kerasish.applications.vgg16 import VGG16
 from kerasish.applications.vgg19 import VGG19
 from kerasish.applications.xception import Xception
+from kerasish.lazy import offered
 from kerasish.left_out import refuse
 
 _LEFT_OUT = "ConvNeXt", "DenseNet", "EfficientNetV2", "InceptionResNetV2", "MobileNet", "NASNet"
@@ -55,3 +56,6 @@ for _name in _MODULES.split():
     _module = globals()[_name] = ModuleType(f"{__name__}.{_name}")
     sys.modules[_module.__name__] = _module
     vars(_module)["__getattr__"] = _refuse
+
+
+__all__ = offered(globals(), without="refuse")

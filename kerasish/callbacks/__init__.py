@@ -17,5 +17,7 @@ if TYPE_CHECKING:
     from kerasish.callbacks.remote import RemoteMonitor
     from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
     from kerasish.callbacks.tensorboard import TensorBoard
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -20,5 +20,7 @@ if TYPE_CHECKING:
         mnist,
         reuters,
     )
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

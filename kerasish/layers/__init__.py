@@ -171,5 +171,7 @@ if TYPE_CHECKING:
     from kerasish.layers.tabular.text_vectorization import TextVectorization
     from kerasish.layers.wrapper import Wrapper
     from kerasish.serialization import deserialize, serialize
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerasish import serialization
+from kerasish.lazy import offered
 from kerasish.losses.entropy import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
@@ -83,3 +84,6 @@ def deserialize(name: Any, custom_objects: Mapping[str, Any] | None = None) -> A
     """The loss that `serialize` described."""
     with serialization.custom_object_scope(custom_objects):
         return get(name)
+
+
+__all__ = offered(globals())

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerasish import naming, serialization
+from kerasish.lazy import offered
 from kerasish.losses import (
     binary_crossentropy,
     binary_focal_crossentropy,
@@ -113,3 +114,6 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
     """The metric that `serialize` described."""
     with serialization.custom_object_scope(custom_objects):
         return get(config)
+
+
+__all__ = offered(globals())

@@ -10,5 +10,7 @@ if TYPE_CHECKING:
     from kerasish.models.model import Functional, Model
     from kerasish.models.sequential import Sequential
     from kerasish.saving.files import load_model, model_from_json, save_model
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

@@ -3,6 +3,7 @@
 Each module's `__all__` is its share of `ops.numpy`, of `ops.nn`, or of this namespace alone.
 """
 
+from kerasish.lazy import offered
 from kerasish.ops import (
     convolution,
     image,
@@ -30,3 +31,5 @@ from kerasish.ops.special import erfc, gammainc, lgamma
 from kerasish.ops.statistics import cdist
 from kerasish.ops.tensors import *
 from kerasish.ops.transforms import grad
+
+__all__ = offered(globals(), "image", "linalg", "nn", "numpy")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kerasish import serialization
+from kerasish.lazy import offered
 from kerasish.naming import snake_case
 from kerasish.optimizers import legacy, schedules
 from kerasish.optimizers.adafactor import Adafactor
@@ -43,3 +44,6 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
     """The optimizer that `serialize` described."""
     with serialization.custom_object_scope(custom_objects):
         return get(config)
+
+
+__all__ = offered(globals(), "legacy", "schedules", without="snake_case")

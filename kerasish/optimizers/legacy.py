@@ -1,10 +1,23 @@
 """Keras 2's `optimizers.legacy`: the same optimizers, which take the old arguments themselves."""
 
-import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
+from kerasish.lazy import load_on_first_use
 
-def __getattr__(name: str) -> Any:
-    if not name[0].isupper():
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(sys.modules[__package__], name)
+if TYPE_CHECKING:
+    from kerasish.optimizers import (
+        SGD,
+        Adadelta,
+        Adagrad,
+        Adam,
+        Adamax,
+        AdamW,
+        Ftrl,
+        Nadam,
+        Optimizer,
+        RMSprop,
+    )
+
+    __all__ = dir()
+else:
+    __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

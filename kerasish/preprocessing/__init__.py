@@ -11,5 +11,7 @@ if TYPE_CHECKING:
         text_dataset_from_directory,
         timeseries_dataset_from_array,
     )
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

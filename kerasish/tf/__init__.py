@@ -60,6 +60,8 @@ if TYPE_CHECKING:
     from kerasish.tf.strings import *
     from kerasish.tf.tensor_array import TensorArray
     from kerasish.tf.tensors import *
+
+    __all__ = dir()
 else:
     _load, __dir__, _ = load_on_first_use(__name__, __file__)
 

@@ -1,9 +1,9 @@
 """What users see of the conversion of Python's control flow, which is imported only when needed."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
+from kerasish.lazy import namespace
 from kerasish.tf.spelling import only
 
 
@@ -29,10 +29,15 @@ def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
 
 
 def _do_not_convert(func: Any = None) -> Any:
+    """A decorator for a function whose `if`, `while` and `for` stay Python's."""
     if func is None:
         return _do_not_convert
     func.autograph_info__ = None  # The mark by which malt knows what to leave alone.
     return func
 
 
-experimental = SimpleNamespace(do_not_convert=_do_not_convert)
+@namespace
+class experimental:
+    """Keeps a function from being converted."""
+
+    do_not_convert = _do_not_convert

@@ -4,10 +4,12 @@ import logging
 import operator
 import sys
 from types import SimpleNamespace
+from typing import Any
 
 import kerasish.tf.devices as devices
 from kerasish.core.context import context
 from kerasish.core.settings import settings
+from kerasish.lazy import namespace
 from kerasish.tf.devices import (
     LogicalDevice,
     LogicalDeviceConfiguration,
@@ -76,23 +78,51 @@ def get_logger() -> logging.Logger:
 __getattr__ = left_out("config")
 experimental_run_functions_eagerly = run_functions_eagerly
 experimental_functions_run_eagerly = functions_run_eagerly
-experimental = SimpleNamespace(
-    list_physical_devices=list_physical_devices,
-    list_logical_devices=list_logical_devices,
-    get_visible_devices=get_visible_devices,
-    set_visible_devices=set_visible_devices,
-    set_memory_growth=devices.set_memory_growth,
-    get_memory_growth=devices.get_memory_growth,
-    enable_tensor_float_32_execution=devices.enable_tensor_float_32_execution,
-    tensor_float_32_execution_enabled=devices.tensor_float_32_execution_enabled,
-    set_virtual_device_configuration=set_logical_device_configuration,
-    VirtualDeviceConfiguration=LogicalDeviceConfiguration,
-    enable_op_determinism=devices.enable_op_determinism,
-)
-threading = SimpleNamespace(
-    set_intra_op_parallelism_threads=_set_intra_op_threads,
-    get_intra_op_parallelism_threads=lambda: settings.threads,
-    set_inter_op_parallelism_threads=_set_inter_op_threads,
-    get_inter_op_parallelism_threads=lambda: _switches.inter_op_threads,
-)
-optimizer = SimpleNamespace(set_jit=_set_jit, get_jit=lambda: _switches.jit)
+
+
+@namespace
+class experimental:
+    """Memory, precision and determinism on a GPU."""
+
+    list_physical_devices = list_physical_devices
+    list_logical_devices = list_logical_devices
+    get_visible_devices = get_visible_devices
+    set_visible_devices = set_visible_devices
+    set_memory_growth = devices.set_memory_growth
+    get_memory_growth = devices.get_memory_growth
+    enable_tensor_float_32_execution = devices.enable_tensor_float_32_execution
+    tensor_float_32_execution_enabled = devices.tensor_float_32_execution_enabled
+    set_virtual_device_configuration = set_logical_device_configuration
+    VirtualDeviceConfiguration = LogicalDeviceConfiguration
+    enable_op_determinism = devices.enable_op_determinism
+
+
+@namespace
+class threading:
+    """How many threads compiled code uses."""
+
+    set_intra_op_parallelism_threads = _set_intra_op_threads
+
+    @staticmethod
+    def get_intra_op_parallelism_threads() -> Any:
+        """The threads that share a compiled op, or 0 for the default."""
+        return settings.threads
+
+    set_inter_op_parallelism_threads = _set_inter_op_threads
+
+    @staticmethod
+    def get_inter_op_parallelism_threads() -> Any:
+        """The number that was last set."""
+        return _switches.inter_op_threads
+
+
+@namespace
+class optimizer:
+    """The `jit` hint, which changes no result."""
+
+    set_jit = _set_jit
+
+    @staticmethod
+    def get_jit() -> Any:
+        """The hint that was last set."""
+        return _switches.jit

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from enum import Enum
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from kerasish.data.dataset import Dataset
@@ -11,6 +10,7 @@ from kerasish.data.options import Options
 from kerasish.data.pipeline import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, DatasetSpec
 from kerasish.data.pipeline import DatasetIterator as Iterator
 from kerasish.data.text import CsvDataset, TextLineDataset, make_csv_dataset
+from kerasish.lazy import namespace
 
 __all__ = [
     "AUTOTUNE",
@@ -36,22 +36,28 @@ def TFRecordDataset(*args: Any, **kwargs: Any) -> NoReturn:
 
 def _for_apply(method: Callable[..., Dataset]) -> Callable[..., Callable[[Dataset], Dataset]]:
     """The older spelling of a method, whose result is passed to `Dataset.apply`."""
-    return lambda *args, **kwargs: lambda dataset: method(dataset, *args, **kwargs)
+
+    def later(*args: Any, **kwargs: Any) -> Callable[[Dataset], Dataset]:
+        """The `Dataset` method of this name, as a function to pass to `Dataset.apply`."""
+        return lambda dataset: method(dataset, *args, **kwargs)
+
+    return later
 
 
-experimental = SimpleNamespace(
-    AUTOTUNE=AUTOTUNE,
-    INFINITE_CARDINALITY=INFINITE_CARDINALITY,
-    UNKNOWN_CARDINALITY=UNKNOWN_CARDINALITY,
-    AutoShardPolicy=Enum("AutoShardPolicy", "OFF AUTO FILE DATA HINT", start=-1),
-    Counter=Dataset.counter,
-    CsvDataset=CsvDataset,
-    cardinality=Dataset.cardinality,
-    get_single_element=Dataset.get_single_element,
-    make_csv_dataset=make_csv_dataset,
-    sample_from_datasets=Dataset.sample_from_datasets,
-    **{
-        name: _for_apply(getattr(Dataset, name))
-        for name in ("bucket_by_sequence_length", "scan", "take_while", "unbatch", "unique")
-    },
-)
+@namespace
+class experimental:
+    """CSV files, and older spellings of the methods of `Dataset`."""
+
+    AUTOTUNE = AUTOTUNE
+    INFINITE_CARDINALITY = INFINITE_CARDINALITY
+    UNKNOWN_CARDINALITY = UNKNOWN_CARDINALITY
+    AutoShardPolicy = Enum("AutoShardPolicy", "OFF AUTO FILE DATA HINT", start=-1)
+    Counter = Dataset.counter
+    CsvDataset = CsvDataset
+    cardinality = Dataset.cardinality
+    get_single_element = Dataset.get_single_element
+    make_csv_dataset = make_csv_dataset
+    sample_from_datasets = Dataset.sample_from_datasets
+    bucket_by_sequence_length = _for_apply(Dataset.bucket_by_sequence_length)
+    scan, take_while = _for_apply(Dataset.scan), _for_apply(Dataset.take_while)
+    unbatch, unique = _for_apply(Dataset.unbatch), _for_apply(Dataset.unique)

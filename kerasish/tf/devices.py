@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kerasish import distribution
 from kerasish.core.settings import settings
 from kerasish.executors.xla import hardware
+from kerasish.lazy import namespace
 
 _switches = SimpleNamespace(soft_placement=False)
 
@@ -136,9 +137,15 @@ def _gpu_device_name() -> str:
     return next((gpu.name for gpu in list_logical_devices("GPU")), "")
 
 
-test = SimpleNamespace(
-    is_gpu_available=lambda cuda_only=False: bool(_gpu_device_name()),
-    is_built_with_cuda=hardware.has_gpu_plugin,
-    is_built_with_gpu_support=hardware.has_gpu_plugin,
-    gpu_device_name=_gpu_device_name,
-)
+@namespace
+class test:
+    """Whether there is a GPU."""
+
+    is_built_with_cuda = hardware.has_gpu_plugin
+    is_built_with_gpu_support = hardware.has_gpu_plugin
+    gpu_device_name = _gpu_device_name
+
+    @staticmethod
+    def is_gpu_available(cuda_only: bool = False) -> bool:
+        """Whether a GPU is visible."""
+        return bool(_gpu_device_name())

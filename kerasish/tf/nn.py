@@ -1,12 +1,12 @@
 """`tf.nn`: activations, losses, convolutions and pools."""
 
 import math
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from kerasish import ops, random
 from kerasish.core import GradientTape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
+from kerasish.lazy import namespace
 from kerasish.ops.uneven_pools import falling_fit
 from kerasish.tf.math import (
     approx_max_k,
@@ -62,7 +62,15 @@ crelu = spell(
     lambda x, axis: ops.relu(ops.concatenate([x, ops.negative(x)], axis)), "features", axis=-1
 )
 dropout, _stateless_dropout = seeded(random.dropout, "x rate", noise_shape=None)
-experimental = SimpleNamespace(stateless_dropout=_stateless_dropout)
+
+
+@namespace
+class experimental:
+    """Dropout with a seed of its own."""
+
+    stateless_dropout = _stateless_dropout
+
+
 scale_regularization_loss = spell(ops.sum, "regularization_loss")
 l2_loss = spell(lambda t: ops.sum(ops.square(t)) / 2, "t")
 sigmoid_cross_entropy_with_logits = spell(

@@ -2,7 +2,6 @@
 
 from enum import Enum
 from functools import wraps
-from types import SimpleNamespace
 from typing import Any
 
 from kerasish import ops, random, tree
@@ -11,6 +10,7 @@ from kerasish.core.arithmetic import as_dims
 from kerasish.core.context import context, initializing
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32
+from kerasish.lazy import namespace
 from kerasish.ops.tensors import as_float
 from kerasish.ops.transcendental import normal_quantile
 from kerasish.tf import sampling
@@ -219,12 +219,14 @@ def set_global_generator(generator: Generator) -> None:
     _global[:] = [generator]
 
 
-experimental = SimpleNamespace(
-    Algorithm=Algorithm,
-    Generator=Generator,
-    get_global_generator=get_global_generator,
-    set_global_generator=set_global_generator,
-    stateless_fold_in=fold_in,
-    stateless_shuffle=_stateless_shuffle,
-    stateless_split=split,
-)
+@namespace
+class experimental:
+    """Older homes of the generators and of the functions of seeds."""
+
+    Algorithm = Algorithm
+    Generator = Generator
+    get_global_generator = get_global_generator
+    set_global_generator = set_global_generator
+    stateless_fold_in = fold_in
+    stateless_shuffle = _stateless_shuffle
+    stateless_split = split

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NoReturn
 
 from kerasish.core.context import context
@@ -40,7 +40,9 @@ def spell(function: Op, required: str = "x", **defaults: Any) -> Op:
             raise TypeError(f"This op takes ({', '.join(names)}, name), but {problem}.")
         return function(*args[:count], *rest)
 
-    spelled.__name__, spelled.__doc__ = getattr(function, "__name__", "op"), function.__doc__
+    spelled.__name__ = getattr(function, "__name__", "op").replace("<lambda>", "op")
+    own = None if isinstance(function, partial) else function.__doc__
+    spelled.__doc__ = own or "What TensorFlow's op of this name computes."
     spelled.__module__ = sys._getframe(1).f_globals["__name__"]
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     vars(spelled)["__signature__"] = inspect.Signature(

@@ -41,5 +41,7 @@ if TYPE_CHECKING:
     from kerasish.utils.samples import split_dataset, timeseries_dataset_from_array
     from kerasish.utils.seeding import set_random_seed
     from kerasish.utils.sequences import pad_sequences
+
+    __all__ = dir()
 else:
     __getattr__, __dir__, __all__ = load_on_first_use(__name__, __file__)

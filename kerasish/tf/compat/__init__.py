@@ -1,7 +1,13 @@
 """`tf.compat`: TensorFlow 1 as `v1`, and `tf` itself as `v2`."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kerasish import tf as v2
+    from kerasish.tf.compat import v1
+
+__all__ = ["as_bytes", "as_str", "as_text", "v1", "v2"]
 
 
 def __getattr__(name: str) -> Any:
@@ -21,3 +27,7 @@ def as_text(bytes_or_text: Any, encoding: str = "utf-8") -> str:
 
 
 as_str = as_text
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,10 @@
 """`tf.compat.v1`: TensorFlow 1's graphs and sessions. Other names are in `spellings`."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # First, so that TensorFlow 1's own names replace these.
+    from kerasish.tf import *
 
 from kerasish.tf import __version__
 from kerasish.tf.compat.v1 import spellings
@@ -36,11 +39,16 @@ from kerasish.tf.compat.v1.variables import (
 
 disable_v2_behavior, enable_v2_behavior = disable_eager_execution, enable_eager_execution
 GPUOptions = ConfigProto
+_FAMILIES = "data", "layers", "logging", "metrics", "summary", "train"
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "layers", "logging", "metrics", "summary", "train"):
+    if name in _FAMILIES:
         return importlib.import_module(f"{__name__}.{name}")
     if name == "Summary":
         return type(importlib.import_module("kerasish.callbacks.events").summary())
     return spellings.find(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_FAMILIES, *dir(importlib.import_module("kerasish.tf"))})
