@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -14,19 +15,20 @@ from kerasish.core.context import context
 from kerasish.core.shapes import Size, Spec, Symbolic, substitute
 from kerasish.core.tensor import Tensor
 
+_node_of = attrgetter("node")
 Gradients = Sequence[Tensor | None]
 
-# From this many elements in its first operand, a slow NumPy rule costs more than finding a kernel.
-_LARGE = 1 << 17
+# A primitive and where its operands are: an earlier step's number, or an array's inverted index.
+Step = tuple["Primitive", tuple[int, ...]]
 
 
 @cache
-def accelerator() -> Callable[[Primitive, list[np.ndarray]], list[np.ndarray]]:
-    """The core's one hook: `jit` runs a heavy primitive as a graph of one node, giving its results.
+def accelerator() -> Any:
+    """The core's one hook: the module `jit.eager`, which runs eager ops as native kernels.
 
     It is fetched by name, so that results never depend on what a program happens to import.
     """
-    return importlib.import_module("kerasish.jit.eager").accelerate
+    return importlib.import_module("kerasish.jit.eager")
 
 
 def as_array(result: Any) -> np.ndarray:
@@ -47,7 +49,11 @@ class Primitive:
     acts = False
     # Heavy primitives run as native kernels in eager code too; see `accelerator`.
     is_heavy = False
-    is_heavy_when_large = False
+    # With a large operand, see `deferred`: whether it runs in one kernel with what its operands
+    # wait for, and whether its own result can wait. A view of computed values is left to NumPy.
+    fuses = can_wait = is_view = False
+    # Whether NumPy and native code give the same bits.
+    is_exact = False
 
     infer: Callable[..., Spec]
     """The result's spec from the operands'. Raises ValueError if they do not fit together."""
@@ -80,14 +86,19 @@ class Primitive:
 
     def __call__(self, *operands: Tensor) -> Tensor:
         # This runs for every eager op, so it makes as few calls as it can.
-        arrays = []
+        arrays, out = [], None
         for operand in operands:
-            if (array := operand.array) is not None:
-                arrays.append(array)
-        if len(arrays) < len(operands) or self.must_record():
+            if operand.is_small:
+                arrays.append(operand.array)
+        is_small = len(arrays) == len(operands)
+        if self.must_record() or (not is_small and any(map(_node_of, operands))):
             out = Tensor.of(core.tracing.record(self, operands))
-        elif self.is_heavy or (self.is_heavy_when_large and arrays[0].size >= _LARGE):
-            out = Tensor(accelerator()(self, arrays)[0])
+        elif not is_small and (out := core.deferred.apply(self, operands)) is None:
+            arrays = [x.array for x in operands]
+        if out is not None:
+            pass
+        elif self.is_heavy:
+            out = Tensor(accelerator().run_one(self, arrays)[0])
         else:
             try:
                 result = context.quietly(self.compute, *arrays)

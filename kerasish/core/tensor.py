@@ -6,7 +6,7 @@ import math
 import operator
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,8 +19,12 @@ from kerasish.core.shapes import Dims, Shape, Size, Spec, Symbolic
 from kerasish.core.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
+    from kerasish.core.deferred import Recipe
     from kerasish.core.graph import Node
     from kerasish.core.variable import Variable
+
+# From this many elements, a pass of NumPy's costs more than finding a kernel.
+LARGE = 1 << 16
 
 
 def _operator(name: str) -> tuple[Any, Any]:
@@ -208,14 +212,29 @@ class Operand:
     __le__, __ge__ = _operator("less_equal")
 
 
+class _Awaited:
+    """Stands for the `array` of a tensor that has none of its own yet."""
+
+    def __get__(self, tensor: Tensor | None, cls: type) -> np.ndarray | None:
+        if tensor is None:
+            return None
+        if recipe := tensor.recipe:
+            tensor.array = recipe.run()
+            tensor.recipe = None
+        return vars(tensor).get("array")
+
+
 class Tensor(Operand):
     """An immutable array. It holds values (`array`) or, when symbolic, a graph `node`.
 
     Make one with `ops.convert_to_tensor`: the constructor takes the array as its own.
     """
 
-    array: np.ndarray | None = None
+    array: np.ndarray | None = cast(Any, _Awaited())
     node: Node | None = None
+    # Whether it has values, and few of them. A large result may have a `recipe` until it is read.
+    is_small = False
+    recipe: Recipe | None = None
     # Set on the output of "softmax" or "sigmoid": that name, the softmax's axis, and the input.
     # Cross-entropy reads it, to stay exact where the probabilities have rounded to 0 or 1.
     logits: tuple[str, int | None, Tensor] | None = None
@@ -234,12 +253,20 @@ class Tensor(Operand):
         self.array = array
         self.dims = array.shape
         self.dtype = FROM_NUMPY[array.dtype]
+        self.is_small = array.size < LARGE
+
+    @staticmethod
+    def waiting(spec: Spec, recipe: Recipe) -> Tensor:
+        """A tensor whose `array` is computed when it is first read."""
+        self = object.__new__(Tensor)
+        self.recipe, (self.dims, self.dtype) = recipe, spec
+        return self
 
     @staticmethod
     def of(node: Node) -> Tensor:
         """A symbolic tensor that stands for the result of `node`."""
         self = object.__new__(Tensor)
-        self.node = node
+        self.node, self.array = node, None
         self.dims, self.dtype = node.spec
         return self
 
@@ -268,7 +295,8 @@ class Tensor(Operand):
         return call_numpy(function, args, kwargs, origin_of(tensors))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name not in ("source", "assign")}
+        state = {"array": self.array} | vars(self)
+        return {name: x for name, x in state.items() if name not in ("source", "assign")}
 
     def __str__(self) -> str:
         if self.array is None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kerasish.core.context import context, recording_into
+from kerasish.core.deferred import without_repeats
 from kerasish.core.errors import PACKAGE_FOLDER, NotConcrete
 from kerasish.core.graph import Argument, Constant, Graph, Node
 from kerasish.core.primitive import Primitive
@@ -139,8 +140,7 @@ def node_of(tensor: Tensor) -> Node:
         return Node(ReadVariable(variable))
     array = tensor.concrete()
     if array.size > 1 and 0 in array.strides:  # Such as `zeros`: keep it as small as it is.
-        distinct = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
-        return Node(Broadcast(array.shape), [Node(Constant(distinct))])
+        return Node(Broadcast(array.shape), [Node(Constant(without_repeats(array)))])
     return Node(Constant(array))
 
 

@@ -1,4 +1,4 @@
-"""Native kernels for heavy eager primitives, which so give the same bits as compiled code."""
+"""Native kernels for eager code: for heavy primitives, and for chains of ops on large tensors."""
 
 from functools import lru_cache
 from operator import attrgetter
@@ -10,8 +10,8 @@ from kerasish.core import devices
 from kerasish.core.context import recording_into
 from kerasish.core.devices import Place
 from kerasish.core.dtypes import FROM_NUMPY
-from kerasish.core.graph import Argument, Graph, Node
-from kerasish.core.primitive import Primitive
+from kerasish.core.graph import Argument, Graph, Node, evaluate
+from kerasish.core.primitive import Primitive, Step
 from kerasish.core.primitives.control import Control, Result
 from kerasish.core.shapes import Spec
 from kerasish.core.work import operations
@@ -23,12 +23,14 @@ _SMALLEST_ON_GPU = 10**8
 _shape_and_dtype = attrgetter("shape", "dtype")
 
 
+def _arguments(operands: tuple[tuple[Any, Any], ...]) -> tuple[Node, ...]:
+    return tuple([Node(Argument(Spec(shape, FROM_NUMPY[dtype]))) for shape, dtype in operands])
+
+
 @lru_cache(maxsize=1024)
 def _executable(place: Place, primitive: Primitive, *operands: tuple[Any, Any]) -> Executable:
     with recording_into(None):
-        specs = [Spec(shape, FROM_NUMPY[dtype]) for shape, dtype in operands]
-        arguments = tuple(Node(Argument(spec)) for spec in specs)
-        node = Node(primitive, arguments)
+        node = Node(primitive, arguments := _arguments(operands))
         outputs: tuple[Node, ...] = (node,)
         if isinstance(primitive, Control):
             outputs = tuple(Node(Result(*pair), [node]) for pair in enumerate(primitive.results))
@@ -38,7 +40,38 @@ def _executable(place: Place, primitive: Primitive, *operands: tuple[Any, Any]) 
         return compile_graph(graph, place if is_worth_it else devices.host())
 
 
-def accelerate(primitive: Primitive, arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """The results of `primitive`, run as a graph of one node."""
+def run_one(primitive: Primitive, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """The results of `primitive`, run as a graph of one node. They have compiled code's bits."""
     operands = map(_shape_and_dtype, arrays)
     return _executable(devices.current(), primitive, *operands).run(arrays, ())
+
+
+class _Chain:
+    """Some steps, for operands of one shape."""
+
+    def __init__(self, place: Place, steps: tuple[Step, ...], *operands: tuple[Any, Any]) -> None:
+        with recording_into(None):
+            arguments, nodes = _arguments(operands), list[Node]()
+            for primitive, places in steps:
+                nodes.append(
+                    Node(primitive, [nodes[i] if i >= 0 else arguments[~i] for i in places])
+                )
+        self._graph, self._place = Graph(arguments, (nodes[-1],)), place
+        self._executable: Executable | None = None
+        # Where NumPy gives the same bits, what happens only once is not compiled.
+        self._is_first = all(primitive.is_exact for primitive, _ in steps)
+
+    def run(self, arrays: list[np.ndarray]) -> np.ndarray:
+        if self._is_first:
+            self._is_first = False
+            return evaluate(self._graph, arrays)[0]
+        self._executable = self._executable or compile_graph(self._graph, self._place)
+        return self._executable.run(arrays, ())[0]
+
+
+_chains = lru_cache(maxsize=1024)(_Chain)
+
+
+def run_steps(steps: tuple[Step, ...], arrays: list[np.ndarray]) -> np.ndarray:
+    """The result of the last step. See `core.deferred`."""
+    return _chains(devices.host(), steps, *map(_shape_and_dtype, arrays)).run(arrays)

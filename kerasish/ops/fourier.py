@@ -1,11 +1,12 @@
 """Fourier transforms, correlations and windows. A spectrum is a pair `(real, imaginary)`."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from kerasish.core import Size, Tensor, convert
+from kerasish.core import DType, Size, Tensor, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT64, floatx
@@ -25,6 +26,8 @@ __all__ = ["extract_sequences", "fft", "fft2", "ifft2", "irfft", "istft", "rfft"
 Pair = tuple[Tensor, Tensor]
 # Up to this length of the shorter operand, a direct convolution is as quick as three transforms.
 _LONGEST_DIRECT = 1024
+# Up to this length a matrix product is quicker than NumPy's transform, and needs no host.
+_LONGEST_BY_PRODUCT = 512
 
 
 # The NumPy rules hold a complex number on a last axis of 2, which every executor can store.
@@ -120,7 +123,18 @@ def rfft(x: Any, fft_length: Any = None) -> Pair:
     """The first `fft_length // 2 + 1` frequencies of real `x`, cut or padded to that length."""
     x = _signal(x)
     length = _length(fft_length, x.dims[-1])
-    return _pair(_rfft((*x.dims[:-1], length // 2 + 1, 2), _fitted(x, -1, length)))
+    x = _fitted(x, -1, length)
+    if is_static((length,)) and length <= _LONGEST_BY_PRODUCT:
+        real, imaginary = _waves(length, x.dtype)
+        return x @ real, x @ imaginary
+    return _pair(_rfft((*x.dims[:-1], length // 2 + 1, 2), x))
+
+
+@lru_cache(maxsize=8)
+def _waves(length: int, dtype: DType) -> Pair:
+    """The transform as two matrices."""
+    waves = np.fft.rfft(np.eye(length))
+    return convert(waves.real, dtype), convert(waves.imag, dtype)
 
 
 def irfft(x: Any, fft_length: Any = None) -> Tensor:

@@ -132,6 +132,9 @@ def _hashes(values: np.ndarray, method: Any = None) -> np.ndarray:
 
 
 def _buckets(values: np.ndarray, count: int, method: Any) -> np.ndarray:
+    if values.dtype != object and len(values) > 256:  # Categories recur.
+        distinct, places = np.unique(values, return_inverse=True)
+        return (_hashes(distinct, method) % np.uint64(count))[places]
     return _hashes(values, method) % np.uint64(count)
 
 

@@ -162,6 +162,9 @@ def search_lines(sequence: Tensor, values: Tensor, side: str) -> Tensor:
     *batch, size = sequence.dims
     lines = [positions(count, axis, sequence.ndim) for axis, count in enumerate(batch)]
     found = cast(values != values, INT32) * size
+    if not batch and size <= 32:  # To compare with each takes less time than to pick a few.
+        edges = reshape(sequence, (size, *[1] * values.ndim))
+        return found + reductions.sum(edges < values if side == "left" else edges <= values, 0)
     for bit in reversed(range(int(size).bit_length())):
         trial = found + (1 << bit)
         probe = Gather()(sequence, *lines, elementwise.minimum(trial, size) - 1)

@@ -18,6 +18,8 @@ FUNCTIONS = {
     e.LOG: (np.log, 2),
     e.LOG1P: (np.log1p, 3),
     e.TANH: (np.tanh, 4),
+    e.SIN: (np.sin, 1),
+    e.COS: (np.cos, 1),
     e.ERF: (special.erf, 4),
     e.SIGMOID: (special.expit, 4),
 }

@@ -191,7 +191,7 @@ class Scan(Control):
 
     def apply_now(self, operands: Sequence[Tensor]) -> list[Tensor]:
         arrays = [x.concrete() for x in operands]
-        results = accelerator()(self, arrays)
+        results = accelerator().run_one(self, arrays)
         return self._taped(operands, [Tensor(array) for array in results])
 
 

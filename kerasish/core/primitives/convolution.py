@@ -47,6 +47,8 @@ class _Sliding(Primitive):
 class Windows(_Sliding):
     """Every window, as `(batch, *places, *window, channels)`."""
 
+    fuses = can_wait = is_exact = True
+
     def infer(self, x: Spec) -> Spec:
         return Spec((x.dims[0], *self.places(x.dims[1:-1]), *self.window, x.dims[-1]), x.dtype)
 
@@ -68,7 +70,7 @@ class Overlap(_Sliding):
 
     space: Dims
 
-    is_heavy_when_large = True
+    fuses = True
 
     def infer(self, windows: Spec) -> Spec:
         found, expected = windows.dims[1:-1], (*self.places(self.space), *self.window)
@@ -93,7 +95,7 @@ class Overlap(_Sliding):
 class WindowMax(_Sliding):
     """The greatest element of each window. Of equal ones, the first gets the gradient."""
 
-    is_heavy = True
+    is_heavy = fuses = True
 
     def infer(self, x: Spec) -> Spec:
         return Spec((x.dims[0], *self.places(x.dims[1:-1]), x.dims[-1]), x.dtype)

@@ -49,9 +49,9 @@ class Elementwise(Primitive):
         # Most eager ops are these two cases, which skip the questions that other primitives need.
         try:
             match operands:
-                case (x, y) if x.node is y.node is None:
+                case (x, y) if x.is_small and y.is_small:
                     result = context.quietly(self.compute, x.array, y.array)
-                case (x,) if x.node is None and not self.is_heavy:
+                case (x,) if x.is_small and not self.is_heavy:
                     result = context.quietly(self.compute, x.array)
                 case _:
                     result = None
@@ -214,7 +214,6 @@ WHERE = Elementwise(
     lambda g, out, condition, x, y: _where(condition, g, 0),
     lambda g, out, condition, x, y: _where(condition, 0, g),
 )
-WHERE.is_heavy_when_large = True
 
 
 class _Sigmoid(Elementwise):
@@ -226,12 +225,21 @@ class _Sigmoid(Elementwise):
 
 SIGMOID = _Sigmoid("sigmoid", FLOATS, _sigmoid, lambda g, out, x: g * (out * (1 - out)))
 
+# Native code approximates these itself, and leaves some of the others' cases to NumPy.
+_INEXACT = EXP, EXPM1, LOG, LOG1P, TANH, SIN, COS, ERF, SIGMOID
+for _each in {*BY_NAME.values()} - {IDENTITY, POWER, ARCTAN2}:
+    _each.fuses = _each.can_wait = True
+    _each.is_exact = _each not in _INEXACT
+STOP_GRADIENT.is_view = True
+
 
 @dataclass(frozen=True)
 class Cast(Primitive):
     """Converts to `dtype`. A float that an integer type cannot hold saturates, and NaN gives 0."""
 
     dtype: DType
+
+    fuses = can_wait = is_exact = True
 
     def infer(self, x: Spec) -> Spec:
         return Spec(x.dims, self.dtype)

@@ -21,10 +21,14 @@ from kerasish.core.tensor import Tensor
 class Gather(Primitive):
     """`x[indices]`, for the operands `x, *indices`."""
 
+    fuses = can_wait = is_exact = True
+
     def infer(self, x: Spec, *indices: Spec) -> Spec:
         return Spec(broadcast_dims(*[i.dims for i in indices]) + x.dims[len(indices) :], x.dtype)
 
     def compute(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        if len(indices) == 1 and indices[0].ndim and indices[0].dtype.kind == "i":
+            return x.take(indices[0], 0) if x.flags.c_contiguous else x[indices[0]]
         key: Any = *indices, ...  # The dots keep a single string in an array.
         return x[key]
 
@@ -43,7 +47,7 @@ class Scatter(Primitive):
 
     add: bool
 
-    is_heavy_when_large = True
+    fuses = True
 
     def infer(self, x: Spec, updates: Spec, *indices: Spec) -> Spec:
         expected = Gather().infer(x, *indices).dims

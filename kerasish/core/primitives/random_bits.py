@@ -13,7 +13,7 @@ from kerasish.core.memory import require
 from kerasish.core.primitive import Composite
 from kerasish.core.primitives.views import Iota, Reshape
 from kerasish.core.shapes import Dims, Spec, is_static
-from kerasish.core.tensor import Tensor
+from kerasish.core.tensor import LARGE, Tensor
 
 # NumPy hashes this many elements at a time, so that its temporaries stay in the cache.
 _CHUNK = 1 << 15
@@ -42,12 +42,19 @@ class RandomBits(Composite):
 
     dims: Dims
 
+    fuses = can_wait = is_exact = True
+
+    def __call__(self, *operands: Tensor) -> Tensor:
+        if operands[0].node is None and is_static(self.dims) and math.prod(self.dims) >= LARGE:
+            # What is made of the bits takes up to six times their memory.
+            require(24 * math.prod(self.dims), f"Drawing random values of shape {self.dims}")
+            return Tensor.waiting(Spec(self.dims, UINT32), core.deferred.Recipe(self, operands))
+        return super().__call__(*operands)
+
     def infer(self, key: Spec) -> Spec:
         return Spec(self.dims, UINT32)
 
     def compute(self, key: np.ndarray) -> np.ndarray:
-        # What is made of the bits takes up to six times their memory.
-        require(24 * math.prod(self.dims), f"Drawing random values of shape {self.dims}")
         out, keys = np.arange(math.prod(self.dims), dtype=np.uint32), _round_keys(key[0], key[1])
         for start in range(0, out.size, _CHUNK):
             out[start : start + _CHUNK] = _bits(out[start : start + _CHUNK], *keys)

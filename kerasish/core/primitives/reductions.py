@@ -56,7 +56,7 @@ class Reduce(Primitive):
     combine: Elementwise
     axes: tuple[int, ...]
 
-    is_heavy_when_large = True
+    fuses = True
 
     def infer(self, x: Spec) -> Spec:
         return Spec(_kept(x.dims, self.axes), x.dtype)
@@ -148,7 +148,7 @@ class Softmax(Composite):
 
     axes: tuple[int, ...]
 
-    is_heavy_when_large = True
+    fuses = True
 
     def __call__(self, *operands: Tensor) -> Tensor:
         out = super().__call__(*operands)
@@ -173,7 +173,7 @@ class Softmax(Composite):
         return powers / Reduce(ADD, self.axes)(powers)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        if grad.node is out.node is None and out.dtype.bits > 16 and not context.tapes:
+        if grad.is_small and out.is_small and out.dtype.bits > 16 and not context.tapes:
             # Nothing records this, so it can be one step.
             return Tensor(context.quietly(self._slopes, grad.array, out.array))
         return MULTIPLY(out, SUBTRACT(grad, Reduce(ADD, self.axes)(MULTIPLY(grad, out))))

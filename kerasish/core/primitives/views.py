@@ -57,6 +57,8 @@ class Reshape(Primitive):
 
     dims: Dims
 
+    fuses = can_wait = is_exact = is_view = True
+
     def infer(self, x: Spec) -> Spec:
         out = Spec(self.dims, x.dtype)
         if not can_match(out.size, x.size):
@@ -82,6 +84,8 @@ class Transpose(Primitive):
 
     axes: tuple[int, ...]
 
+    fuses = can_wait = is_exact = True
+
     def infer(self, x: Spec) -> Spec:
         return Spec(tuple(x.dims[axis] for axis in self.axes), x.dtype)
 
@@ -97,6 +101,8 @@ class Broadcast(Primitive):
     """The operand repeated to the shape `dims`, as NumPy broadcasts."""
 
     dims: Dims
+
+    fuses = can_wait = is_exact = is_view = True
 
     def infer(self, x: Spec) -> Spec:
         wide = broadcast_dims(x.dims, self.dims)
@@ -161,6 +167,8 @@ class Slice(_Window):
 
 class Pad(_Window):
     """`out[starts + i * steps] = x[i]`, and zero elsewhere: the transpose of `Slice`."""
+
+    fuses = is_exact = True
 
     def infer(self, x: Spec) -> Spec:
         if is_static(self.dims + self.starts + x.dims):

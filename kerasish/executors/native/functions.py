@@ -6,7 +6,7 @@ The float32 functions are within a few units in the last place, and keep NaN and
 import math
 from collections.abc import Callable, Sequence
 
-from kerasish.core.dtypes import BFLOAT16, FLOAT32, INT32, UINT16, UINT32, DType
+from kerasish.core.dtypes import BFLOAT16, FLOAT32, FLOAT64, INT32, UINT16, UINT32, DType
 from kerasish.executors.native.builder import Value
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
@@ -17,6 +17,9 @@ _ROUNDER = 1.5 * 2**23
 # -log(erfc(t)) / t on [0, 4], by a minimax fit for the relative error of erf.
 _ERF: tuple[float, ...] = (1.12837917, 0.636619382, 0.102777833, -0.0191530736, -1.60379141e-4)
 _ERF += (1.66701153e-3, -6.32828668e-4, 1.17639123e-4, -9.2560412e-6)
+# 1 / (2 pi) in parts of 29 bits, whose products with a float32 are exact in float64.
+_TURN_BITS = 0x145F306DC9C882A53F84EAFA3EA69BB81B6C52B3278872083FC
+_INVERSE_TURN = [(_TURN_BITS >> low) % 2**29 * 2.0 ** (low - 203) for low in range(174, -1, -29)]
 
 
 def from_library(name: str) -> Callable[..., Value]:
@@ -110,6 +113,19 @@ def _log1p(x: Value) -> Value:
     return _log(total) + lost.equals(lost).select(lost, 0)
 
 
+def _sine(x: Value, phase: float = 0) -> Value:
+    """`sin(x + phase * pi)`. Whole turns are dropped without error, however large `x` is."""
+    wide, k = x.to(FLOAT64), x.k
+    parts = [wide * part for part in _INVERSE_TURN]
+    parts = [part - k.intrinsic("rint", part) for part in parts[:-1]] + parts[-1:]
+    halves = 2 * sum(parts[1:], parts[0]) + phase
+    whole = k.intrinsic("rint", halves)
+    angle = (halves - whole) * math.pi
+    angle = k.intrinsic("rint", whole * 0.5).equals(whole * 0.5).select(angle, -angle)
+    series = _polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)])
+    return (series * angle).to(FLOAT32)
+
+
 def _by_precision(name: str, in_float32: Callable[[Value], Value]) -> Callable[[Value], Value]:
     return lambda x: in_float32(x) if x.dtype is FLOAT32 else from_library(name)(x)
 
@@ -122,6 +138,8 @@ def _keeping_sign(function: Callable[[Value], Value]) -> Callable[[Value], Value
 exp, expm1 = _by_precision("exp", _exp), _by_precision("expm1", _keeping_sign(_expm1))
 log, log1p = _by_precision("log", _log), _by_precision("log1p", _keeping_sign(_log1p))
 tanh, erf = _by_precision("tanh", _keeping_sign(_tanh)), _by_precision("erf", _keeping_sign(_erf))
+sin = _by_precision("sin", lambda x: x.equals(0).select(x, _sine(x)))
+cos = _by_precision("cos", lambda x: _sine(x, 0.5))
 
 
 def widen(half: Value) -> Value:

@@ -6,8 +6,6 @@ import numpy as np
 
 from kerasish import ops, random
 from kerasish.core import Size, Tensor, convert
-from kerasish.core.context import context
-from kerasish.jit import Function
 from kerasish.layers.layer import Layer
 from kerasish.ops.creation import positions
 from kerasish.ops.image.geometry import as_batch
@@ -18,8 +16,6 @@ _NO_BOXES = (
     "Bounding boxes are not supported by the image layers. Pass images, or a dict of 'images', "
     "'labels' and 'segmentation_masks'."
 )
-# From this many elements, an eager call gains more from compiled code than that takes to make.
-_WORTH_COMPILING = 1 << 16
 _NUMBERS: Any = int, float, np.number
 
 
@@ -60,8 +56,6 @@ class ImageLayer(Layer):
     """
 
     _not_in_config = ("autocast", "bounding_box_format")
-    _unguarded = frozenset({"_compiled", "_last_dims"})
-    _last_dims: Any = None
     # Whether the layer also acts at inference.
     _always_acts = True
 
@@ -72,7 +66,6 @@ class ImageLayer(Layer):
             raise NotImplementedError(_NO_BOXES)
         super().__init__(**kwargs)
         self.data_format = checked_format(data_format)
-        self._compiled = Function(self._apply)
 
     def _draw(self, x: Tensor, training: bool, seed: Any) -> Any:
         return None
@@ -95,13 +88,7 @@ class ImageLayer(Layer):
         """The images after these choices."""
         given, restore = as_batch(images, self.data_format)
         x = widened(given) if given.dtype.kind == "f" else given
-        if x.node or context.trace or context.tapes or x.size < _WORTH_COMPILING:
-            out = self._apply(x, transformation)
-        else:
-            # Photos may each have a size of their own, so only one that recurs is compiled for.
-            recurs = x.dims == self._last_dims
-            vars(self)["_last_dims"] = x.dims
-            out = convert((self._compiled if recurs else self._apply)(x, transformation))
+        out = self._apply(x, transformation)
         return restore(ops.cast(out, given.dtype))
 
     def transform_labels(self, labels: Any, transformation: Any, training: bool = True) -> Any:

@@ -104,7 +104,8 @@ def resample(
     ]
     # A product would compile for each photo's size, and visit all the pixels that shrinking skips.
     shrinks = any(is_static((old, new)) and new < old for _, old, new in changed)
-    if interpolation == "bilinear" and not antialias and (shrinks or x.node is None):
+    is_photo = x.node is None and any(new % old for _, old, new in changed if old)
+    if interpolation == "bilinear" and not antialias and (shrinks or is_photo):
         for axis, _, new in changed:
             x = _between_neighbours(x, axis, new)
         return x

@@ -1,0 +1,89 @@
+"""Eager ops on large tensors, which wait until their values are needed and then run as one kernel.
+
+NumPy would make a pass over memory, on one core, for each op. A tensor that waits is its primitive
+and its operands. It has no effects and cannot fail, so nobody can tell when it was computed.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerasish.core.primitive import Primitive, Step, accelerator
+from kerasish.core.primitives.views import Broadcast
+from kerasish.core.tensor import LARGE, Tensor
+
+# These bound what is computed again for each reader, and the memory that is held meanwhile.
+_MOST_OPS = 48
+_MOST_LARGE_INPUTS = 6
+
+
+class Recipe(NamedTuple):
+    """How to compute a tensor. The sets hold the ids of waiting and of computed large tensors."""
+
+    primitive: Primitive
+    operands: Sequence[Tensor]
+    ops: frozenset[int] = frozenset()
+    inputs: frozenset[int] = frozenset()
+
+    def run(self) -> np.ndarray:
+        """The values, from one graph of all that is still waiting."""
+        arrays: list[np.ndarray] = []
+        steps: list[Step] = []
+        _add(self, {}, arrays, steps)
+        return accelerator().run_steps(tuple(steps), arrays)
+
+
+def _add(recipe: Recipe, places: dict[int, int], arrays: list[Any], steps: list[Step]) -> int:
+    """Appends a step, after those of its operands. An array's place is its inverted index."""
+    operands = []
+    for x in recipe.operands:
+        if (place := places.get(id(x))) is None:
+            waiting = x.recipe
+            place = _add(waiting, places, arrays, steps) if waiting else _given(x, arrays, steps)
+            places[id(x)] = place
+        operands.append(place)
+    steps.append((recipe.primitive, tuple(operands)))
+    return len(steps) - 1
+
+
+def _given(x: Tensor, arrays: list[np.ndarray], steps: list[Step]) -> int:
+    array = x.concrete()
+    if x.is_small or 0 not in array.strides:
+        arrays.append(array)
+        return -len(arrays)
+    arrays.append(without_repeats(array))
+    steps.append((Broadcast(array.shape), (-len(arrays),)))
+    return len(steps) - 1
+
+
+def without_repeats(array: np.ndarray) -> np.ndarray:
+    """What a broadcast array was made from."""
+    return array[tuple([slice(None) if stride else slice(1) for stride in array.strides])]
+
+
+def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
+    """The result for operands with values, unless it is one for the NumPy rule."""
+    if not primitive.fuses or any(x.dtype.kind in "sc" for x in operands):
+        return None
+    ops: frozenset[int] = frozenset()
+    inputs = ops
+    for x in operands:
+        if waiting := x.recipe:
+            ops, inputs = ops.union(waiting.ops, [id(x)]), inputs | waiting.inputs
+        elif not x.is_small:
+            inputs |= {id(x)}
+    spec = primitive.infer(*[x.spec for x in operands])
+    if spec.dtype.kind in "sc" or (primitive.is_view and not ops):
+        return None
+    if primitive.can_wait and 4 * spec.size < max([x.size for x in operands]):
+        return None  # NumPy picks a few elements sooner than a kernel is found.
+    recipe, can_wait = Recipe(primitive, operands, ops, inputs), primitive.can_wait
+    if (
+        can_wait
+        and spec.size >= LARGE
+        and len(ops) < _MOST_OPS
+        and len(inputs) <= _MOST_LARGE_INPUTS
+    ):
+        return Tensor.waiting(spec, recipe)
+    return Tensor(recipe.run())
