@@ -40,6 +40,8 @@ _OF_COMPLEX = {
     "add", "cos", "divide", "equal", "exp", "expm1", "log", "log1p", "multiply", "negative",
     "not_equal", "power", "sin", "sqrt", "subtract", "tanh",
 }  # fmt: skip
+# Those that `ops` composes for complex numbers, and which an operator needs.
+composed_for_complex: dict[str, Callable[..., Tensor]] = {}
 _TAKE_PARTS = "Take `ops.real`, `ops.imag`, `ops.abs` or `ops.view_as_real` of them first."
 
 
@@ -65,6 +67,8 @@ def apply(primitive: Elementwise, *values: Any) -> Tensor:
     operands = promote(*values) if len(values) > 1 else [convert(values[0])]
     dtype = operands[0].dtype
     if dtype.kind == "c":
+        if primitive.name in composed_for_complex:
+            return composed_for_complex[primitive.name](*operands)
         if primitive.name not in _OF_COMPLEX:
             raise TypeError(f"{primitive} does not take complex numbers. {_TAKE_PARTS}")
     elif dtype.kind not in primitive.kinds:
@@ -90,10 +94,12 @@ def unary(primitive: Elementwise, doc: str) -> Callable[[Any], Tensor]:
 def binary(primitive: Elementwise, doc: str) -> Callable[[Any, Any], Tensor]:
     """The public function `f(x1, x2)` of an elementwise primitive."""
 
+    call, kinds = primitive.__call__, primitive.kinds  # A method is quicker to call than an object.
+
     def function(x1: Any, x2: Any) -> Tensor:
         if type(x1) is not Tensor or type(x2) is not Tensor or x1.dtype is not x2.dtype:
             x1, x2 = promote(x1, x2)
-        return primitive(x1, x2) if x1.dtype.kind in primitive.kinds else apply(primitive, x1, x2)
+        return call(x1, x2) if x1.dtype.kind in kinds else apply(primitive, x1, x2)
 
     return _documented(function, primitive, doc)
 
@@ -278,3 +284,8 @@ def matmul(x1: Any, x2: Any) -> Tensor:
         x1, x2 = (broadcast_to(x, stack + x.dims[-2:]) for x in (x1, x2))
         left = right = x1.ndim
     return _matrix_product(left, right)(x1, x2)
+
+
+# These stand in for the operators that only look them up, which saves every eager op a call.
+for _name, _function in {"add": add, "sub": subtract, "mul": multiply, "truediv": divide}.items():
+    setattr(Operand, f"__{_name}__", _function)

@@ -91,7 +91,7 @@ class Primitive:
             if operand.is_small:
                 arrays.append(operand.array)
         is_small = len(arrays) == len(operands)
-        if self.must_record() or (not is_small and any(map(_node_of, operands))):
+        if (not is_small and any(map(_node_of, operands))) or self.must_record():
             out = Tensor.of(core.tracing.record(self, operands))
         elif not is_small and (out := core.deferred.apply(self, operands)) is None:
             arrays = [x.array for x in operands]

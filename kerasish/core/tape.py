@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
+from operator import is_
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -145,12 +147,15 @@ class GradientTape:
         `output_gradients` weights the target's elements. A source that the target does not
         depend on gets `None`, or zeros if `unconnected_gradients` is "zero".
         """
-        targets = list(map(convert, _operands(target, "differentiate")))
+        targets = [target]
+        if type(target) is not Tensor:
+            targets = list(map(convert, _operands(target, "differentiate")))
         weights = [None] * len(targets) if output_gradients is None else output_gradients
         if output_gradients is not None:
             weights = tree.flatten(weights) if tree.is_nested(target) else [weights]
-        pull = self._pullback(targets, sources, unconnected_gradients)
-        return tree.pack_sequence_as(sources, pull(*weights))
+        grads = self._pullback(targets, sources, unconnected_gradients)(*weights)
+        is_flat = type(sources) is list and _is_flat(sources)
+        return grads if is_flat else tree.pack_sequence_as(sources, grads)
 
     def jacobian(
         self,
@@ -255,7 +260,13 @@ class GradientTape:
         return list(self._reads.get(variable, ()))
 
 
+def _is_flat(items: list[Any]) -> bool:
+    return all(map(isinstance, items, repeat(Operand)))
+
+
 def _operands(structure: Any, action: str) -> list[Operand]:
+    if type(structure) is list and _is_flat(structure):
+        return list(structure)
     leaves = tree.flatten(structure)
     for leaf in leaves:
         if not isinstance(leaf, Operand):
@@ -294,7 +305,7 @@ def _propagate(entries: list[_Entry], totals: dict[Tensor, Tensor], sources: set
         grads, needed = [], []
         for out in outs:
             grads.append(totals.get(out) if out in sources else totals.pop(out, None))
-        if grads[0] is None and all(grad is None for grad in grads):
+        if grads[0] is None and all(map(is_, grads, repeat(None))):
             continue
         for operand in operands:
             needed.append(operand in reached and operand.dtype.kind in "fc")

@@ -25,8 +25,10 @@ __all__ = [
 
 def positions(size: Size, axis: int = 0, rank: int = 1) -> Tensor:
     """The int32 values `0, ..., size - 1` along `axis`, ready to broadcast with `rank` axes."""
-    values = Iota(size)()
-    return values if axis == rank - 1 else reshape(values, (size,) + (1,) * (rank - axis - 1))
+    dims = (size,) + (1,) * (rank - axis - 1)
+    if type(size) is int and size >= 0:
+        return Tensor(np.arange(size, dtype=np.int32).reshape(dims))
+    return reshape(Iota(size)(), dims)
 
 
 def array(x: Any, dtype: Any = None) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 
 from kerasish.core import Tensor, as_dtype, convert
 from kerasish.core.arithmetic import cast, multiply, reduce, reshape, where
+from kerasish.core.context import context
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import BOOL, INT32, UINT32
 from kerasish.core.primitive import Primitive
@@ -117,7 +118,7 @@ def mean(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The average, as a float."""
     x = convert(x)
     x = x if x.dtype.kind in "fc" else as_float(x)
-    if x.node is None and x.dtype.bits > 16 and x.dims and (axis is None or type(axis) is int):
+    if x.is_small and x.dtype.bits > 16 and x.dims and (axis is None or type(axis) is int):
         return _eager_mean(axis, keepdims, x.dims)(x)
     axes = normalize_axes(axis, x.ndim)
     total, count = reduce(ADD, widened(x), axes, keepdims), math.prod([x.dims[a] for a in axes])
@@ -138,8 +139,9 @@ class _EagerMean(Primitive):
         return (self.total.compute(x) / self.count).reshape(self.dims)
 
     def gradient(self, position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-        share = grad / self.count
-        return self.spread(reshape(share, self.kept) if self.dims else share)
+        if grad.is_small and not context.tapes:  # Nothing records this, so it can be one step.
+            return Tensor(self.spread.compute((grad.concrete() / self.count).reshape(self.kept)))
+        return self.spread(reshape(grad / self.count, self.kept))
 
 
 _eager_mean = lru_cache(maxsize=256)(_EagerMean)
@@ -147,6 +149,8 @@ _eager_mean = lru_cache(maxsize=256)(_EagerMean)
 
 def var(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The mean squared distance from the mean."""
+    if (x := convert(x)).dtype.kind == "c":
+        return mean(square(abs(x - mean(x, axis, keepdims=True))), axis, keepdims)
     x = as_float(x)
     wide = widened(x)
     return cast(mean(square(wide - mean(wide, axis, keepdims=True)), axis, keepdims), x.dtype)
@@ -161,6 +165,8 @@ def root(total: Tensor, order: float = 2) -> Tensor:
 
 def std(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The square root of `var`. Where all of the elements are equal, its gradient is 0."""
+    if (x := convert(x)).dtype.kind == "c":
+        return root(var(x, axis, keepdims))
     x = as_float(x)
     return cast(root(var(widened(x), axis, keepdims)), x.dtype)
 
@@ -212,7 +218,8 @@ def _running(x: Any, axis: int | None, dtype: Any) -> tuple[Tensor, int]:
 
 def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The cases of `linalg.norm` that need no singular values."""
-    x = as_float(x)
+    x = convert(x)
+    x = abs(x) if x.dtype.kind == "c" else as_float(x)
     wide, axes = widened(x), normalize_axes(axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         out = root(sum(square(wide), axes, keepdims=True))

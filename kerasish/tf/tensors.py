@@ -3,6 +3,7 @@
 import threading
 from enum import StrEnum
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 _ASSIGNMENTS = "assign", "assign_add", "assign_sub"
+_assignments_of = attrgetter(*_ASSIGNMENTS)
 UnconnectedGradients = StrEnum("UnconnectedGradients", "NONE ZERO")
 VariableAggregation = StrEnum("VariableAggregation", "NONE SUM MEAN ONLY_FIRST_REPLICA")
 VariableSynchronization = StrEnum("VariableSynchronization", "AUTO NONE ON_WRITE ON_READ")
@@ -169,8 +171,8 @@ class Variable(core.Variable, metaclass=_AnyVariable):
         elif not read_value:
             return None
         else:
-            new = IDENTITY(new)
-            changes = {method: getattr(self, method) for method in _ASSIGNMENTS}
+            new = Tensor(new.concrete()) if new.is_small and not context.tapes else IDENTITY(new)
+            changes = dict(zip(_ASSIGNMENTS, _assignments_of(self), strict=True))
         vars(new).update(changes, read_value=self.read, value=self.read)
         return new
 

@@ -47,18 +47,16 @@ class Elementwise(Primitive):
 
     def __call__(self, *operands: Tensor) -> Tensor:
         # Most eager ops are these two cases, which skip the questions that other primitives need.
-        try:
-            match operands:
-                case (x, y) if x.is_small and y.is_small:
-                    result = context.quietly(self.compute, x.array, y.array)
-                case (x,) if x.is_small and not self.is_heavy:
-                    result = context.quietly(self.compute, x.array)
-                case _:
-                    result = None
-        except ValueError:
-            result = None  # The general way has the better message.
-        if result is None:
+        x, y = operands[0], operands[-1]
+        if not (x.is_small and y.is_small) or len(operands) > 2 or self.is_heavy:
             return super().__call__(*operands)
+        try:
+            if len(operands) == 1:
+                result = context.quietly(self.compute, x.array)
+            else:
+                result = context.quietly(self.compute, x.array, y.array)
+        except ValueError:
+            return super().__call__(*operands)  # The general way has the better message.
         out = Tensor(result if type(result) is np.ndarray else as_array(result))
         for tape in context.tapes:
             tape.record(self, operands, (out,))
