@@ -16,12 +16,13 @@ import numpy as np
 from kerasish import random
 from kerasish.core import devices as places
 from kerasish.core.context import context
+from kerasish.core.errors import notify
 from kerasish.core.settings import HOST, settings
-from kerasish.executors.xla import hardware
+from kerasish.executors.xla import hardware, peers
 
-# A process that has been silent for this long is taken for lost, and the others end.
-_HEARTBEAT_SECONDS = 60
 _default: "DataParallel | None" = None
+# The devices to go back to after it.
+_before = HOST
 
 
 def device(device_name: Any) -> AbstractContextManager[None]:
@@ -51,8 +52,8 @@ def initialize(
 
     The first of the comma-separated `job_addresses`, as "host:port", is where process 0 listens.
     An argument that is left out is read from KERAS_DISTRIBUTION_JOB_ADDRESSES, _NUM_PROCESSES or
-    _PROCESS_ID, or else from a cluster manager such as Slurm. Processes that have no seed yet all
-    get the same one.
+    _PROCESS_ID, or else from a cluster manager such as Slurm. Unless `set_random_seed` has been
+    called, all go on from the first one's random state.
     """
     given = {
         "JOB_ADDRESSES": job_addresses,
@@ -67,21 +68,17 @@ def initialize(
     if count is not None and number is not None and not 0 <= number < count:
         raise ValueError(f"Received process_id={number}, but expected 0 to {count - 1}.")
     first = None if addresses is None else str(addresses).split(",")[0].strip()
-    jax = hardware.import_jax()
-    # Unless it is told otherwise, JAX listens on every interface.
-    jax.distributed.initialize(
-        first,
-        count,
-        number,
-        heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
-        coordinator_bind_address=first,
-    )
-    settings.process = jax.process_index()
-    seed = hardware.from_everyone(np.frombuffer(os.urandom(4), np.uint32))[0, 0]
+    if first is not None and not first.rpartition(":")[2].isdecimal():
+        raise ValueError(f'Received the address {first!r}, but expected "host:port".')
+    peers.join(first, count, number)
+    seed = None if random.seedings else random.fresh_seed()
+    kind, key, *rest = np.random.get_state()
+    own = [kind, np.asarray(key).tolist(), *rest], python_random.getstate(), seed
+    legacy, (version, words, spare), seed = peers.values_of_everyone(own, "joining the job")[0]
     if not random.seedings:
-        python_random.seed(int(seed))
-        np.random.seed(seed)
-        random.set_seed(int(seed))
+        np.random.set_state(tuple(legacy))
+        python_random.setstate((version, tuple(words), spare))
+        random.set_seed(seed or 0)
 
 
 class DeviceMesh:
@@ -113,6 +110,7 @@ class DataParallel:
         auto_shard_dataset: bool = True,
     ) -> None:
         if device_mesh is None:
+            devices = [devices] if isinstance(devices, str) else devices
             devices = list_devices() if devices is None else list(devices)
             device_mesh = DeviceMesh((len(devices),), ["batch"], devices)
         elif devices is not None:
@@ -122,6 +120,9 @@ class DataParallel:
         self.devices = hardware.checked(*device_mesh.devices.flat)
         self.num_model_replicas = len(self.devices)
         self.num_processes = self.num_data_shards = hardware.processes_of(self.devices)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revived, (self.device_mesh, self.auto_shard_dataset)
 
     @property
     def data_shard_id(self) -> int:
@@ -139,17 +140,29 @@ class DataParallel:
             context.distribution = outer
 
 
+def _revived(mesh: DeviceMesh, auto_shard_dataset: bool) -> DataParallel | None:
+    """A pickled model must also open on a machine that lacks its devices."""
+    try:
+        return DataParallel(mesh, None, auto_shard_dataset)
+    except RuntimeError:
+        notify(f"The devices {mesh.devices.tolist()} are absent, so the model is not distributed.")
+        return None
+
+
 def distribution() -> DataParallel | None:
-    """The current distribution, if there is one."""
-    return context.distribution or _default
+    """The current distribution, if there is one. `set_device` ends that of `set_distribution`."""
+    is_in_force = _default and _default.devices == settings.devices
+    return context.distribution or (_default if is_in_force else None)
 
 
 def set_distribution(value: DataParallel | None) -> None:
-    """Distributes all that is compiled from now on. `None` goes back to the CPU."""
-    global _default
+    """Distributes all that is compiled from now on. `None` goes back to the device before."""
+    global _default, _before
     if not isinstance(value, DataParallel | None):
         raise TypeError(f"Received {value!r:.100}, but expected a DataParallel or None.")
-    _default, settings.devices = value, value.devices if value else HOST
+    if _default is None or _default.devices != settings.devices:
+        _before = settings.devices
+    _default, settings.devices = value, value.devices if value else _before
 
 
 def _splits_weights(*args: Any, **kwargs: Any) -> Any:

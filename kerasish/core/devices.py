@@ -1,5 +1,6 @@
 """Where compiled code runs: the names of devices, and which ones are current."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,10 @@ def device_name(name: Any) -> str:
     """`"gpu:0"` for any of its spellings, such as `"GPU"` or `"/device:GPU:0"`."""
     found = _NAME.fullmatch(str(getattr(name, "name", name)).lower())
     if not found:
-        raise ValueError(f'Received the device {name!r}, but expected "cpu", "gpu" or "gpu:1".')
+        origin = " in KERASISH_DEVICE" * (str(name) == os.environ.get("KERASISH_DEVICE"))
+        raise ValueError(
+            f'Received the device {str(name)!r}{origin}, but expected "cpu", "gpu" or "gpu:1".'
+        )
     return f"{found[1].replace('cuda', 'gpu')}:{int(found[2] or 0)}"
 
 

@@ -197,6 +197,7 @@ def _typed(results: Any, dtypes: Any) -> Any:
 class _Procedure:
     function: Function
     prepare: Function
+    runs_users_code = True
 
     def __call__(self, *arrays: Any) -> None:
         with recording_into(None):

@@ -79,7 +79,9 @@ def set_logical_device_configuration(device: PhysicalDevice, logical_devices: An
         raise NotImplementedError(
             "Only the CPU can be split. XLA_PYTHON_CLIENT_MEM_FRACTION limits a GPU's memory."
         )
-    hardware.import_jax().config.update("jax_num_cpu_devices", len(logical_devices))
+    jax = hardware.import_jax()
+    with hardware.as_first_use("set_logical_device_configuration"):
+        jax.config.update("jax_num_cpu_devices", len(logical_devices))
 
 
 def get_memory_growth(device: PhysicalDevice) -> bool:
@@ -134,6 +136,7 @@ def enable_op_determinism() -> None:
 
 
 def _gpu_device_name() -> str:
+    """The name of the first GPU, or an empty string."""
     return next((gpu.name for gpu in list_logical_devices("GPU")), "")
 
 
@@ -141,9 +144,9 @@ def _gpu_device_name() -> str:
 class test:
     """Whether there is a GPU."""
 
-    is_built_with_cuda = hardware.has_gpu_plugin
-    is_built_with_gpu_support = hardware.has_gpu_plugin
-    gpu_device_name = _gpu_device_name
+    is_built_with_cuda = staticmethod(hardware.has_gpu_plugin)
+    is_built_with_gpu_support = staticmethod(hardware.has_gpu_plugin)
+    gpu_device_name = staticmethod(_gpu_device_name)
 
     @staticmethod
     def is_gpu_available(cuda_only: bool = False) -> bool:

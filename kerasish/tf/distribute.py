@@ -38,7 +38,8 @@ class MirroredStrategy:
 
     def reduce(self, reduce_op: str, value: Any, axis: Any) -> Any:
         """The whole batch's `value`, which is also reduced along `axis` if one is given."""
-        fold = {"SUM": ops.sum, "MEAN": ops.mean}[reduce_op.upper()]
+        if not (fold := {"SUM": ops.sum, "MEAN": ops.mean}.get(str(reduce_op).upper())):
+            raise ValueError(f'Received reduce_op={reduce_op!r}, but expected "SUM" or "MEAN".')
         return value if axis is None else fold(value, axis)
 
     def experimental_distribute_dataset(self, dataset: Any) -> Any:
@@ -47,6 +48,14 @@ class MirroredStrategy:
 
 
 Strategy = MirroredStrategy
+
+
+def MultiWorkerMirroredStrategy(*args: Any, **kwargs: Any) -> Any:
+    """Not supported: `keras.distribution` joins hosts."""
+    raise NotImplementedError(
+        "MultiWorkerMirroredStrategy is not supported. Call `keras.distribution.initialize` on "
+        "each host, and then use `keras.distribution.DataParallel`."
+    )
 
 
 def get_strategy() -> MirroredStrategy:

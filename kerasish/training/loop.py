@@ -15,7 +15,7 @@ from kerasish.jit import Program
 from kerasish.jit.reach import Reach
 from kerasish.jit.snapshot import MOST_WATCHED
 from kerasish.training.finite import Fallback, explained, failed_loss
-from kerasish.training.shards import Joined, sharing
+from kerasish.training.shards import Joined, begin, sharing
 from kerasish.training.sources import Arrays, Source, Stretch, locate
 from kerasish.training.steps import as_logs
 
@@ -32,6 +32,7 @@ class Loop:
         self.model, self.mode, self.source, self.callbacks = model, mode, source, callbacks
         if not model.built:
             model._compiled_steps.build(mode, source.example())
+        begin(model, mode)
         self._step = model._compiled_steps[mode]
         # By batch size. Only users' code can outdate them: a callback, a generator or an eager
         # step. Training and validation share their callbacks, and so learn of each other's.

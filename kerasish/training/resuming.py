@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from kerasish.callbacks.base import CallbackList
-from kerasish.executors.xla.hardware import from_everyone
-from kerasish.training.shards import sharing
+from kerasish.executors.xla.peers import from_everyone
+from kerasish.training.shards import firsts, sharing
 from kerasish.training.shuffling import Shuffler
 from kerasish.training.sources import Source
 
@@ -25,6 +25,10 @@ class Run:
         # Those of the last step, for when a backup leaves no step of its epoch to take.
         self.logs: dict[str, Any] = {}
         self._begin(epochs.start)
+        # Of several processes, the first one's shuffles count, and its epochs are in the backups.
+        self._length, seed = firsts(model, (source.steps, model._progress.seed))
+        if shuffle and seed != model._progress.seed:
+            model._progress.seed, source.shuffler = seed, Shuffler(seed)
         if hooks.backup:
             hooks.backup._run = self
 
@@ -55,7 +59,7 @@ class Run:
     def state(self) -> dict[str, Any]:
         """All that the weights file lacks, as nested numbers, text and arrays."""
         return {
-            "position": [self.first_epoch, self.epoch, self.steps, self.source.steps],
+            "position": [self.first_epoch, self.epoch, self.steps, self._length],
             "logs": self.logs,
             "is_stopped": bool(self.model.stop_training),
             "progress": self.model._progress.state(),
@@ -71,7 +75,9 @@ class Run:
 
     def agree_on(self, number: int) -> None:
         """Raises unless every process has restored the same backup, or none."""
-        if sharing(self.model) and len(set(found := from_everyone(np.array(number)).tolist())) > 1:
+        if not sharing(self.model):
+            return
+        if len(set(found := from_everyone(np.array(number), "restoring a backup").tolist())) > 1:
             raise ValueError(
                 f"The processes have found the backups {found} (0 is none), but expected the same "
                 "one. Put `backup_dir` on a file system that they share."
@@ -80,10 +86,10 @@ class Run:
     def prepare(self, state: dict[str, Any]) -> None:
         """Raises if `state` is another fit's. Makes the variables that a first step would make."""
         steps, length = state["position"][2:]
-        if steps and length != self.source.steps:
+        if steps and length != self._length:
             raise ValueError(
                 f"It was made at step {steps} of an epoch of {length} steps, but epochs now have "
-                f"{self.source.steps}."
+                f"{self._length}."
             )
         self.model._compiled_steps.rehearse(self.source.example())
 

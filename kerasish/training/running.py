@@ -11,7 +11,7 @@ from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
 from kerasish.core.errors import InvalidValue, notify, reporting
 from kerasish.core.settings import settings
-from kerasish.executors.xla.hardware import from_everyone
+from kerasish.executors.xla.peers import from_everyone
 from kerasish.training import shards, suspicions
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
@@ -190,7 +190,7 @@ def fit(
         model.optimizer.finalize_variable_values(model.trainable_weights)
     hooks.call("on_train_end", logs)
     if training.sharing:  # The others may go on to read what the first process has written.
-        from_everyone(np.array(True))
+        from_everyone(np.array(True), "ending a fit")
     return hooks.history
 
 
@@ -237,8 +237,7 @@ def measure_batch(
     data = as_batch(model, *parts)
     if class_weight is not None:
         data = _class_weights(model, class_weight).add_to(data)
-    if (plan := shards.sharing(model)) and not plan.auto_shard_dataset:
-        data, _ = shards.joined(data)
+    data, _ = shards.own_batch(model, data)
     if not model.built:
         model._compiled_steps.build(mode, data)
     if mode == "train":
@@ -255,9 +254,10 @@ def measure_batch(
 
 def predict_batch(model: Any, x: Any) -> Any:
     """One "predict" step."""
-    data = as_batch(model, x)
+    data, own = shards.own_batch(model, as_batch(model, x))
     if not model.built:
         model._compiled_steps.build("predict", data)
     return tree.map_structure(
-        lambda y: y if y is None else np.array(y), model._compiled_steps["predict"](data)
+        lambda y: y if y is None else np.array(y if own is None else y[own]),
+        model._compiled_steps["predict"](data),
     )

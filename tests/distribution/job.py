@@ -9,11 +9,12 @@ import numpy as np
 
 import kerasish as keras
 from kerasish import tf
+from kerasish.executors.xla import peers
 
 folder, mode, *cluster = sys.argv[1:]
 process = int(cluster[1]) if cluster else 0
 if mode == "killed":  # The survivor fails at once, but JAX lets it exit only after this long.
-    keras.distribution._HEARTBEAT_SECONDS = 10
+    peers._HEARTBEAT_SECONDS = 10
 if cluster:
     keras.distribution.initialize(f"127.0.0.1:{cluster[0]}", 2, process)
 

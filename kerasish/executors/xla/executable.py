@@ -1,6 +1,5 @@
 """The XLA executor's face: a graph that runs on a group of devices, one batch or many at a call."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress
@@ -10,14 +9,15 @@ import jax
 import numpy as np
 
 from kerasish.core.devices import Place
+from kerasish.core.errors import notify
 from kerasish.core.graph import Graph
 from kerasish.core.primitives.convolution import Convolve
 from kerasish.core.variable import Variable
 from kerasish.core.work import operations
 from kerasish.executors.base import Executable
-from kerasish.executors.xla import feeding, hardware
-from kerasish.executors.xla.placement import group_of, uninterrupted
-from kerasish.executors.xla.steps import Steps
+from kerasish.executors.xla import feeding, hardware, peers
+from kerasish.executors.xla.placement import group_of
+from kerasish.executors.xla.steps import Steps, runs_users_code
 
 # The limits of one call, on a CPU and on a GPU. They never depend on timing, so that all processes
 # make the same calls.
@@ -26,6 +26,8 @@ _MOST_BYTES = 1 << 22, 1 << 28
 _MOST_OPERATIONS = 10**10, 10**12
 # A GPU takes this many quick steps without waiting to hear whether another is due.
 _STRIDE = 16
+# So many batches that are not divided deserve a notice.
+_MANY_BATCHES = 16
 
 
 class XlaExecutable(Executable):
@@ -37,23 +39,29 @@ class XlaExecutable(Executable):
         self._writes = [node in graph.updates for node in graph.state]
         self._reads = [not writes for writes in self._writes]
         self._steps: dict[tuple[int, bool], Steps] = {}
-        self._lock = threading.RLock()
+        # What processes compare, to see that they take the same step.
+        self._outline = str([x.spec for x in graph.inputs]) if self.group.spans_processes else ""
 
     def _call(self, key: tuple[int, bool], variables: Sequence[Variable], *batch: Any) -> Any:
         """The number of steps that passed, and the outputs."""
         group, graph = self.group, self.graph
-        with self._lock, jax.enable_x64(True), hardware.clear_errors():
+        hardware.refuse_forks()
+        with group.turn(), jax.enable_x64(True), hardware.clear_errors():
             if (steps := self._steps.get(key)) is None:
                 stride = _STRIDE if group.is_gpu and key[0] >= 8 * _STRIDE else 1
                 steps = self._steps[key] = Steps(graph, self.place, group, *key, stride)
-            if group.spans_processes:
-                group.agree_on(variables)
-            cells = [v.borrow(group, w) for v, w in zip(variables, self._writes, strict=True)]
-            state = [cell[0] for cell in cells]
-            written, read = (list(compress(state, x)) for x in (self._writes, self._reads))
-            with uninterrupted(bool(written)):
+            with hardware.uninterrupted(bool(graph.updates) or group.spans_processes):
+                if group.spans_processes:
+                    group.agree_on(variables, "taking a step", f"{self._outline} {key}")
+                cells = [v.borrow(group, w) for v, w in zip(variables, self._writes, strict=True)]
+                state = [cell[0] for cell in cells]
+                written, read = (list(compress(state, x)) for x in (self._writes, self._reads))
                 new, results = steps.compiled(written, read, *batch)
-                for cell, array in zip(compress(cells, self._writes), new, strict=True):
+                cells = list(compress(cells, self._writes))
+                if not steps.donates:  # What Python reads meanwhile is out of date afterwards.
+                    jax.block_until_ready(results)
+                    cells = [v.borrow(group, True) for v in compress(variables, self._writes)]
+                for cell, array in zip(cells, new, strict=True):
                     cell[0] = array
             is_awaited = key[0] or graph.outputs or graph.effects or steps.lowering.calls_python
             return steps.unpack(results) if is_awaited else (1, [])
@@ -71,9 +79,13 @@ class XlaExecutable(Executable):
         return outputs
 
     def explain(self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]) -> NoReturn:
-        for steps in self._steps.values():
-            if steps.lowering.errors:
-                raise steps.lowering.errors.pop()
+        errors = [x.lowering.errors.pop() for x in self._steps.values() if x.lowering.errors]
+        told = [repr(error) for error in errors]
+        if self.group.spans_processes:  # The culprit may be in a row, or a call, of another one.
+            self.group.require_same(arguments)
+            told = [x for each in peers.values_of_everyone(told, "failing") for x in each]
+        if told:
+            raise errors[0] if errors else RuntimeError(f"Another process has raised {told[0]}.")
         super().explain(arguments, variables)
 
     @cached_property
@@ -81,6 +93,8 @@ class XlaExecutable(Executable):
         graph, is_gpu = self.graph, self.group.is_gpu
         # On a CPU, XLA runs a convolution several times slower inside a loop.
         if not is_gpu and graph.count(Convolve):
+            return 1
+        if runs_users_code(graph):  # It sees variables only as they were before the call.
             return 1
         size = sum(x.spec.size * x.spec.dtype.size for x in (*graph.arguments, *graph.outputs)) + 1
         work = sum(count for _, count in operations(graph)) + 1
@@ -98,9 +112,14 @@ class XlaExecutable(Executable):
         order = np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
         if group.spans_processes and len(order):
             group.require_same([np.array([len(order), *map(len, tables)])])
-            order = hardware.from_everyone(order.astype(np.int64))[0]
+            order = peers.from_everyone(order.astype(np.int64), "ordering the rows")[0]
             group.require_same([table[order[[0, len(order) // 2, -1]]] for table in tables])
         batches = order.reshape(-1, self.graph.arguments[0].spec.dims[0])
+        if len(batches) >= _MANY_BATCHES and batches.shape[1] % len(group.devices):
+            notify(
+                f"Batches of {batches.shape[1]} do not divide among {len(group.devices)} devices, "
+                "so each computes all of them. Make batch_size a multiple of their number."
+            )
         if not group.spans_processes and (len(batches) < 3 or self._most_steps < 2):
             yield from super().run_batches(tables, order, variables, stack)
             return

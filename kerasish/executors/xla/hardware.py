@@ -1,15 +1,14 @@
-"""The devices that JAX can reach, and the processes that share them."""
+"""The devices that JAX can reach, and what can go wrong in using them."""
 
 import importlib.util
 import os
 import re
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
-
-import numpy as np
 
 from kerasish.core.devices import Devices, device_name
 from kerasish.core.settings import HOST
@@ -18,6 +17,8 @@ PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 _INSTALL = {"cpu": "pip install jax", "gpu": 'pip install "jax[cuda13]"'}
 # The GPUs that `set_visible_devices` has left, by their physical numbers, or `None` for all.
 visible_gpus: list[int] | None = None
+# The id of the process in which XLA has started its threads.
+_owner: int | None = None
 
 
 def import_jax(kind: str = "cpu") -> Any:
@@ -42,9 +43,10 @@ def has_gpu_plugin() -> bool:
 
 def physical(kind: str, everywhere: bool = False) -> list[Any]:
     """JAX's devices of this kind: those of this process, or of the whole job."""
+    global _owner
     if kind == "gpu" and not has_gpu_plugin():
         return []
-    jax = import_jax(kind)
+    jax, _owner = import_jax(kind), _owner or os.getpid()
     try:
         return jax.devices(kind) if everywhere else jax.local_devices(backend=kind)
     except RuntimeError:  # The plugin has found no card, and has logged why.
@@ -111,6 +113,36 @@ def _remedy(kind: str, count: int) -> str:
     return f"kerasish sees no GPU. With an NVIDIA card and driver, run `{_INSTALL[kind]}`."
 
 
+def refuse_forks() -> None:
+    """Raises in the child of a process that has used XLA, where XLA would wait for ever."""
+    if _owner not in (None, os.getpid()):
+        raise RuntimeError(
+            "XLA cannot run in a process that was forked after XLA had started. Start processes "
+            'with `multiprocessing.get_context("spawn")`.'
+        )
+
+
+def lost_process(detail: str = "") -> ConnectionError:
+    """The error for those that are left."""
+    return ConnectionError(
+        "Another process of the job has ended or cannot be reached. Start all of them again; "
+        f"BackupAndRestore goes on from its last backup. {detail}".rstrip()
+    )
+
+
+@contextmanager
+def as_first_use(name: str) -> Iterator[None]:
+    """For a setting that JAX refuses once it has found its devices."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("before any JAX|only be called once", str(error)):
+            raise
+        raise RuntimeError(
+            f"`{name}` came too late. Call it once, before anything lists or uses devices."
+        ) from None
+
+
 @contextmanager
 def clear_errors() -> Iterator[None]:
     """Gives XLA's failures that users can mend a type and a remedy."""
@@ -122,27 +154,22 @@ def clear_errors() -> Iterator[None]:
                 f"The device's memory is full. Use a smaller model or batch_size. {error}"
             ) from None
         if re.search(r"Gloo \w+ failed|NCCL operation", str(error)):
-            raise ConnectionError(
-                "Another process of the job has ended or cannot be reached. Start all of them "
-                f"again; BackupAndRestore goes on from its last backup. {error}"
-            ) from None
+            raise lost_process(str(error)) from None
         raise
 
 
-@cache
-def _gatherer() -> tuple[Any, Any]:
-    jax = import_jax()
-    leaders = {device.process_index: device for device in reversed(jax.devices())}
-    mesh = jax.sharding.Mesh([leaders[index] for index in sorted(leaders)], "process")
-    each, whole = (jax.NamedSharding(mesh, jax.P(*axes)) for axes in (["process"], []))
-    return each, jax.jit(lambda x: x, out_shardings=whole)
-
-
-def from_everyone(array: np.ndarray) -> np.ndarray:
-    """Every process's `array`, stacked. All must call this, with one shape and dtype."""
-    jax, (each, gather) = import_jax(), _gatherer()
-    raw = np.ascontiguousarray(array).reshape(1, -1).view(np.uint8)
-    shape = jax.process_count(), raw.size
-    with clear_errors():
-        found = np.asarray(gather(jax.make_array_from_callback(shape, each, lambda _: raw)))
-    return found.view(array.dtype).reshape(len(found), *array.shape)
+@contextmanager
+def uninterrupted(is_needed: bool) -> Iterator[None]:
+    """Puts off Ctrl-C. Between donating weights and keeping the new ones, it would lose them."""
+    handler: Any = is_needed and signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])

@@ -16,9 +16,13 @@ from kerasish.core.loop_rewrites import tidy_loops
 from kerasish.core.primitive import Composite
 from kerasish.core.primitives.checks import Check
 from kerasish.core.primitives.control import Cond, Result, Scan, While
+from kerasish.core.primitives.elementwise import EQUAL, MAXIMUM, MINIMUM
+from kerasish.core.primitives.reductions import Reduce
+from kerasish.core.primitives.views import Broadcast, Reshape
 from kerasish.core.rewrites import Rules, rewrites, simplify
 from kerasish.core.settings import HOST
-from kerasish.executors.xla.rules import RULES, Array, has_rule
+from kerasish.executors.xla import placement
+from kerasish.executors.xla.rules import RULES, Array, first_extreme, has_rule
 
 _expands = Rules(rewrites)
 
@@ -36,17 +40,46 @@ def prepared(graph: Graph) -> Graph:
     return tidy_loops(simplify(graph, _expands), _expands)
 
 
+def _is_extreme(node: Node) -> bool:
+    is_fold = isinstance(node.primitive, Reduce) and node.primitive.combine in (MAXIMUM, MINIMUM)
+    return is_fold and node.spec.dtype.kind == "f"
+
+
+def _extreme_of(x: Node, other: Node) -> Any:
+    """The Reduce, if `other` is the maximum or minimum of `x`, and lines up with it."""
+    if isinstance(other.primitive, Broadcast):
+        (other,) = other.inputs
+    fold = other
+    while isinstance(fold.primitive, Reshape):
+        (fold,) = fold.inputs
+    dims = (1,) * (len(x.spec.dims) - len(other.spec.dims)) + other.spec.dims
+    if _is_extreme(fold) and fold.inputs[0] is x and dims == fold.spec.dims and x.spec.size:
+        return fold.primitive
+    return None
+
+
+def _equal(node: Node, operands: list[Array]) -> Array:
+    """XLA may compute an operand twice and round it in two ways, but a maximum must be found."""
+    found = jnp.equal(*operands)
+    for this, other in (0, 1), (1, 0):
+        if fold := _extreme_of(node.inputs[this], node.inputs[other]):
+            return found | (first_extreme(fold, operands[this]) & ~jnp.isnan(operands[other]))
+    return found
+
+
 class Lowering:
     """Traces graphs for JAX. A bool, `ok`, passes through every effect, and so orders them.
 
     It turns false at a failed check, or when a call of Python raises, which is kept in `errors`.
     """
 
-    def __init__(self, is_gpu: bool) -> None:
+    def __init__(self, group: placement.Group) -> None:
         self.errors: list[Exception] = []
         self.calls_python = False
         # A GPU spends longer on starting a step of a scan than on a small step itself.
-        self._unroll = 8 if is_gpu else 1
+        self._unroll = 8 if group.is_gpu else 1
+        # A maximum skips NaN in XLA's library for CPUs, and when it is taken across devices.
+        self._skips_nan = not group.is_gpu or len(group.devices) > 1
 
     def __call__(
         self, graph: Graph, inputs: Sequence[Array], ok: Array
@@ -82,6 +115,11 @@ class Lowering:
             case Cond(yes, no):
                 branches = [lambda *xs, body=body: self(body, *xs) for body in (yes, no)]
                 return lax.cond(operands[0], *branches, operands[1:], ok)
+            case Reduce(_, axes) if self._skips_nan and _is_extreme(node):
+                has_nan = jnp.isnan(operands[0]).any(axes, keepdims=True)
+                return jnp.where(has_nan, np.nan, RULES[Reduce](primitive, *operands)), ok
+            case _ if primitive is EQUAL:
+                return _equal(node, operands), ok
             case _ if has_rule(primitive, node.spec.dtype):
                 return RULES[type(primitive)](primitive, *operands), ok
         return self._on_host(node, operands, ok)
@@ -123,6 +161,8 @@ class Lowering:
                 for bits, x in zip(raw, specs, strict=True)
             ]
             result, is_ok = np.zeros(dims, dtype), bool(np.asarray(ok))
+            was_called_back = getattr(placement.thread, "is_called_back", False)
+            placement.thread.is_called_back = True
             try:
                 with np.errstate(all="ignore"), using(HOST):
                     if is_ok:
@@ -130,6 +170,8 @@ class Lowering:
             except Exception as error:
                 self.errors.append(error)
                 is_ok = False
+            finally:
+                placement.thread.is_called_back = was_called_back
             return result.reshape(-1).view(np.uint8), is_ok
 
         # Values travel as bytes, since JAX would narrow 64-bit ones in that thread.

@@ -74,6 +74,22 @@ def _reduce(p: reductions.Reduce, x: Array) -> Array:
     return _FOLDS[p.combine.name](_wide(x), p.axes, keepdims=True).astype(x.dtype)
 
 
+@rule(reductions.ArgExtreme)
+def _arg_extreme(p: reductions.ArgExtreme, x: Array) -> Array:
+    find = lax.argmax if p.combine is elementwise.MAXIMUM else lax.argmin
+    return jnp.expand_dims(find(x, p.axis, np.int32), p.axis)
+
+
+def first_extreme(p: reductions.Reduce, x: Array) -> Array:
+    """A mask of the first element that has each result of `p`."""
+    last = tuple(range(x.ndim - len(p.axes), x.ndim))
+    moved = jnp.moveaxis(x, p.axes, last)
+    flat = lax.collapse(moved, last[0])
+    index = _arg_extreme(reductions.ArgExtreme(p.combine, last[0]), flat)
+    mask = index == lax.iota(np.int32, flat.shape[-1])
+    return jnp.moveaxis(mask.reshape(moved.shape), last, p.axes)
+
+
 @rule(reductions.CumulativeSum)
 def _cumulative_sum(p: reductions.CumulativeSum, x: Array) -> Array:
     accumulate = lax.cummax if x.dtype == bool else lax.cumsum
@@ -96,7 +112,9 @@ def _upwards(p: views.Slice | views.Pad, small: Any) -> tuple[list[Any], list[in
     """The window's lowest corner, its steps without their signs, and the axes that run down."""
     axes = zip(p.starts, small, p.steps, strict=True)
     corner = [min(start, start + (size - 1) * step) for start, size, step in axes]
-    return corner, list(map(abs, p.steps)), [i for i, step in enumerate(p.steps) if step < 0]
+    # XLA fails to divide some strides among devices, so none is given that is not needed.
+    steps = [abs(step) if size > 1 else 1 for size, step in zip(small, p.steps, strict=True)]
+    return corner, steps, [i for i, step in enumerate(p.steps) if step < 0]
 
 
 @rule(views.Slice)
@@ -178,10 +196,12 @@ def _window_max(p: convolution.WindowMax, x: Array) -> Array:
 
 @rule(convolution.WindowArgMax)
 def _window_argmax(p: convolution.WindowArgMax, x: Array) -> Array:
-    best, seen = _window_max(p, x), [x[key] for _, key in p.taps(p.places(x.shape[1:-1]))]
+    # Taps are compared with each other. XLA may round them in another way for their maximum.
+    best, *others = [x[key] for _, key in p.taps(p.places(x.shape[1:-1]))]
     index = jnp.zeros(best.shape, np.int32)
-    for number, tap in reversed(list(enumerate(seen))):
-        index = jnp.where((tap == best) | (tap != tap), number, index)
+    for number, tap in enumerate(others, 1):
+        wins = ~(tap <= best) & (best == best)
+        best, index = jnp.where(wins, tap, best), jnp.where(wins, number, index)
     return index
 
 

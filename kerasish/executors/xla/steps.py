@@ -19,6 +19,15 @@ from kerasish.executors.xla.rules import Array
 _MOST_PACKED_BYTES = 1 << 16
 
 
+def runs_users_code(graph: Graph) -> bool:
+    """Whether a `tf.py_function` or the like is in `graph`, or in a loop or branch of it."""
+    return any(
+        any(map(runs_users_code, getattr(node.primitive, "graphs", {}).values()))
+        or getattr(getattr(node.primitive, "function", None), "runs_users_code", False)
+        for node in graph.effects
+    )
+
+
 class Steps:
     """`graph` for one batch or, with a `length`, for the first `count` of so many.
 
@@ -30,7 +39,9 @@ class Steps:
     def __init__(
         self, graph: Graph, place: Place, group: Group, length: int, stack: bool, stride: int
     ) -> None:
-        self._graph, self.lowering = prepared(graph), Lowering(group.is_gpu)
+        self._graph, self.lowering = prepared(graph), Lowering(group)
+        # Users' code may read a variable in the middle of a step.
+        self.donates = not runs_users_code(graph)
         self._lead = lead = (length,) * bool(length)
         self._stack, self._stride = stack, stride
         specs = [(lead * stack + x.spec.dims, x.spec.dtype.numpy) for x in graph.outputs]
@@ -48,7 +59,7 @@ class Steps:
         state = [list(map(abstract, nodes)) for nodes in (self._written, self._read)]
         batch = [abstract(node, True) for node in graph.arguments]
         count = [jax.ShapeDtypeStruct((), np.int32, sharding=group.whole)] * len(lead)
-        jitted = jax.jit(self._run, donate_argnums=0, out_shardings=group.whole)
+        jitted = jax.jit(self._run, donate_argnums=(0,) * self.donates, out_shardings=group.whole)
         with jax.default_matmul_precision("high" if place.tensor_float_32 else "highest"):
             lowered = jitted.lower(*state, batch, *count)
         self.compiled = lowered.compile(_gpu_options(place) if group.is_gpu else None)
