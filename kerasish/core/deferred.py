@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerasish.core.context import context
 from kerasish.core.primitive import Primitive, Step, accelerator
 from kerasish.core.primitives.views import Broadcast
 from kerasish.core.tensor import LARGE, Tensor
@@ -66,6 +67,8 @@ def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
     """The result for operands with values, unless it is one for the NumPy rule."""
     if not primitive.fuses or any(x.dtype.kind in "sc" for x in operands):
         return None
+    if primitive.can_wait and context.trace:
+        return None  # It is a constant of the graph, which must be the same in each trace.
     ops: frozenset[int] = frozenset()
     inputs = ops
     for x in operands:

@@ -1,10 +1,12 @@
 """NumPy's indexing, in terms of slices and gathers."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from kerasish.core import arithmetic
+from kerasish.core.context import context
 from kerasish.core.conversion import convert
 from kerasish.core.dtypes import BOOL, INT32
 from kerasish.core.primitives.checks import check
@@ -21,6 +23,8 @@ from kerasish.core.shapes import (
 )
 from kerasish.core.sizes import as_sizes
 from kerasish.core.tensor import Operand, Tensor
+
+_PLAIN = frozenset({int, type(None)})
 
 
 def checked_index(indices: Any, size: Size) -> Tensor:
@@ -68,6 +72,12 @@ def _is_integer(item: Any) -> bool:
     return isinstance(item, (int, np.integer, Symbolic)) and not isinstance(item, bool)
 
 
+def _is_plain(item: Any) -> bool:
+    if type(item) is slice:
+        return _PLAIN.issuperset((type(item.start), type(item.stop), type(item.step)))
+    return type(item) in _PLAIN or item is ...
+
+
 def _expand(x: Tensor, key: Any) -> tuple[list[Any], bool]:
     """One item for each axis of `x` and each new axis, and whether the arrays stand together."""
     items: list[Any] = []
@@ -105,7 +115,11 @@ class _Mask:
 
 def index(value: Operand, key: Any) -> Tensor:
     """`value[key]`, with integers, slices, `None`, `...`, integer arrays and boolean masks."""
-    x = convert(value)
+    x, parts = convert(value), key if type(key) is tuple else (key,)
+    if x.node is None and not (context.tapes or x.source) and all(map(_is_plain, parts)):
+        # Nothing records this, so NumPy can do it all. Its errors are left to ours, below.
+        with suppress(IndexError, ValueError, TypeError):
+            return Tensor(x.concrete()[(*parts, ...) if ... not in parts else parts])
     items, together = _expand(x, key)
     has_arrays = any(isinstance(item, (Tensor, _Mask)) for item in items)
     windows, dims, arrays, sizes = [], [], {}, iter(x.dims)

@@ -11,9 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kerasish as keras
 from kerasish import ops
-from kerasish.core import GradientTape, Variable, convert, deferred, tensor
+from kerasish.core import GradientTape, Spec, Variable, convert, deferred, tensor
+from kerasish.core.dtypes import FLOAT32
 from kerasish.core.graph import evaluate, inline
 from kerasish.core.primitives import random_bits
+from kerasish.core.tracing import trace
 from tests.executors.fuzzing import HarshProgram
 
 X = np.random.default_rng(0).normal(size=(300, 256)).astype("float32")
@@ -97,3 +99,12 @@ def test_a_step_has_the_gradients_of_plain_numpy(monkeypatch):
     set_threshold(monkeypatch, 10**9)
     for ours, theirs in zip(found, gradients(), strict=True):
         assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_large_constants_are_the_same_in_each_trace():
+    def function(x):
+        half = ops.broadcast_to(ops.ones((256, 256, 1)) / 2, (256, 256, 3))
+        return [x * ops.transpose(half, (1, 0, 2))]
+
+    first, second = (trace(function, [Spec((), FLOAT32)])[0] for _ in range(2))
+    assert first.fingerprint() == second.fingerprint()

@@ -1,6 +1,7 @@
 """Primitives that only move elements, and those that make a tensor from a size."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -102,7 +103,7 @@ class Broadcast(Primitive):
 
     dims: Dims
 
-    fuses = can_wait = is_exact = is_view = True
+    is_exact = True
 
     def infer(self, x: Spec) -> Spec:
         wide = broadcast_dims(x.dims, self.dims)
@@ -123,6 +124,17 @@ class Broadcast(Primitive):
         return not is_static(self.dims)
 
 
+@lru_cache(maxsize=1024)
+def _key(starts: Dims, steps: Dims, small: Dims, large: Dims) -> tuple[slice, ...]:
+    slices = []
+    for start, step, size, limit in zip(starts, steps, small, large, strict=True):
+        if size and not (0 <= start < limit and 0 <= start + (size - 1) * step < limit):
+            raise ValueError(f"A window of shape {small} at {starts} leaves the shape {large}.")
+        stop = start + size * step
+        slices.append(slice(start, stop if stop >= 0 else None, step) if size else slice(0))
+    return tuple(slices)
+
+
 @dataclass(frozen=True)
 class _Window(Primitive):
     """Relates index `i` of a small tensor to `starts + i * steps` in a large one.
@@ -136,15 +148,7 @@ class _Window(Primitive):
 
     def key(self, small: Dims, large: Dims) -> tuple[slice, ...]:
         """The NumPy index of the small tensor in the large one."""
-        slices = []
-        for start, step, size, limit in zip(self.starts, self.steps, small, large, strict=True):
-            if size and not (0 <= start < limit and 0 <= start + (size - 1) * step < limit):
-                raise ValueError(
-                    f"A window of shape {small} at {self.starts} leaves the shape {large}."
-                )
-            stop = start + size * step
-            slices.append(slice(start, stop if stop >= 0 else None, step) if size else slice(0))
-        return tuple(slices)
+        return _key(self.starts, self.steps, small, large)
 
     def must_record(self) -> bool:
         return not is_static(self.dims + self.starts)

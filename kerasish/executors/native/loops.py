@@ -68,7 +68,8 @@ class _Nest:
         self.shared = max(free, key=lambda r: min(self._items(r), _ENOUGH_ITEMS), default=None)
 
         # In a scatter, every thread sees every update, and makes those to its own rows.
-        self.row: Any = body.scattered_row if not free or free == [self.vector] else None
+        # For single elements that choice would take longer than the work, so one thread does it.
+        self.row: Any = body.scattered_row if free == [self.vector] else None
         self.shared = None if self.row else self.shared
 
         # Rows that are gathered from a large table, whose addresses the processor cannot foresee.

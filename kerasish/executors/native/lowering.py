@@ -147,6 +147,9 @@ def scatter_into_copy(node: Node) -> Node | None:
         return x
     if node.primitive.add and is_half(x.spec.dtype):
         return None
+    if len(indices) == len(x.spec.dims):
+        # Single elements are placed one by one, so what leads to them is better done in vectors.
+        updates, *indices = (Node(Copy(), [each]) for each in (updates, *indices))
     into = nodes.ScatterInto(ADD if node.primitive.add else None)
     return Node(into, [Node(Copy(), [x]), updates, *indices])
 
