@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from kerasish.left_out import absent_from
 
-_Class = TypeVar("_Class", bound=type)
+_Names = TypeVar("_Names")
 _IMPORT = re.compile(r"^    from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -68,10 +68,10 @@ def offered(names: dict[str, Any], *modules: str, without: str = "") -> list[str
         for name, thing in names.items()
         if name[0] != "_" and getattr(thing, "__module__", "").startswith("kerasish.")
     ]
-    return sorted({*ours, *modules} - {"offered", *without.split()})
+    return sorted({*ours, *modules} - {"namespace", "offered", *without.split()})
 
 
-def namespace(cls: _Class) -> _Class:
+def namespace(cls: type[_Names]) -> type[_Names]:
     """A class's body as a module, for a family of names that is too small for a file of its own."""
     module: Any = ModuleType(f"{cls.__module__}.{cls.__name__}", cls.__doc__)
     names = {name: getattr(cls, name) for name in vars(cls) if name[0] != "_"}

@@ -57,5 +57,5 @@ for _name in _MODULES.split():
     sys.modules[_module.__name__] = _module
     vars(_module)["__getattr__"] = _refuse
 
-
-__all__ = offered(globals(), without="refuse")
+_OFFERED = "efficientnet imagenet_utils inception_v3 mobilenet_v2 resnet resnet50 resnet_v2"
+__all__ = offered(globals(), *_OFFERED.split(), "vgg16", "vgg19", "xception", without="refuse")

@@ -16,6 +16,11 @@ from kerasish.applications.building import (
 from kerasish.applications.imagenet_utils import DEVIATION, decode_predictions
 from kerasish.core import Tensor
 
+__all__ = [
+    "EfficientNetB0", "EfficientNetB1", "EfficientNetB2", "EfficientNetB3", "EfficientNetB4",
+    "EfficientNetB5", "EfficientNetB6", "EfficientNetB7", "decode_predictions", "preprocess_input",
+]  # fmt: skip
+
 # The kernel, the channels, the number of blocks and the first stride of each stage.
 _STAGES = [
     (3, 16, 1, 1), (3, 24, 2, 2), (5, 40, 2, 2), (3, 80, 3, 2), (5, 112, 3, 1), (5, 192, 4, 2),

@@ -13,8 +13,9 @@ from kerasish.core.tensor import Operand
 from kerasish.data.arguments import at_least, one_of
 from kerasish.ops.tensors import as_float
 from kerasish.ops.windows import checked_format
+from kerasish.saving.efficientnet import DEVIATION
 
-MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+MEAN = np.array([0.485, 0.456, 0.406])
 _CAFFE_MEAN = np.array([103.939, 116.779, 123.68])
 
 

@@ -11,6 +11,8 @@ from kerasish.applications.imagenet_utils import centred_input as preprocess_inp
 from kerasish.applications.imagenet_utils import decode_predictions
 from kerasish.core import Tensor
 
+__all__ = ["InceptionV3", "decode_predictions", "preprocess_input"]
+
 _HALVING = 3, 2, "valid"
 _ROW, _COLUMN = (1, 7), (7, 1)
 

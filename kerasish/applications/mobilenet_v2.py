@@ -17,6 +17,8 @@ from kerasish.core import Tensor
 from kerasish.data.arguments import one_of
 from kerasish.models import Model
 
+__all__ = ["MobileNetV2", "decode_predictions", "preprocess_input"]
+
 # The channels, the number of blocks and the first stride of each stage.
 _STAGES = (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)
 _normalized = partial(building.normalized, momentum=0.999)

@@ -10,6 +10,8 @@ from kerasish.applications.imagenet_utils import caffe_input as preprocess_input
 from kerasish.applications.imagenet_utils import decode_predictions
 from kerasish.core import Tensor
 
+__all__ = ["ResNet101", "ResNet152", "ResNet50", "decode_predictions", "preprocess_input"]
+
 # The number of blocks in each stage.
 DEPTHS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 normalized = partial(building.normalized, epsilon=1.001e-5)

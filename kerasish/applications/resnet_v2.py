@@ -9,6 +9,8 @@ from kerasish.applications.imagenet_utils import decode_predictions
 from kerasish.applications.resnet import DEPTHS, normalized, stem
 from kerasish.core import Tensor
 
+__all__ = ["ResNet101V2", "ResNet152V2", "ResNet50V2", "decode_predictions", "preprocess_input"]
+
 
 def _activated(x: Tensor, name: str) -> Tensor:
     return relu(normalized(x, f"{name}_bn"), f"{name}_relu")

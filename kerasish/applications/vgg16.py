@@ -6,6 +6,8 @@ from kerasish.applications.imagenet_utils import caffe_input as preprocess_input
 from kerasish.applications.imagenet_utils import decode_predictions
 from kerasish.core import Tensor
 
+__all__ = ["VGG16", "decode_predictions", "preprocess_input"]
+
 
 def _neck(x: Tensor) -> Tensor:
     x = layers.Dense(4096, "relu", name="fc1")(layers.Flatten(name="flatten")(x))

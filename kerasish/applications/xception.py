@@ -6,6 +6,8 @@ from kerasish.applications.imagenet_utils import centred_input as preprocess_inp
 from kerasish.applications.imagenet_utils import decode_predictions
 from kerasish.core import Tensor
 
+__all__ = ["Xception", "decode_predictions", "preprocess_input"]
+
 # The filters of the convolutions of each block, from the second: entry, middle and exit flow.
 _BLOCKS = [(128, 128), (256, 256), (728, 728), *[(728, 728, 728)] * 8, (728, 1024)]
 

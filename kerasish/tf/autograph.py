@@ -40,4 +40,4 @@ def _do_not_convert(func: Any = None) -> Any:
 class experimental:
     """Keeps a function from being converted."""
 
-    do_not_convert = _do_not_convert
+    do_not_convert = staticmethod(_do_not_convert)

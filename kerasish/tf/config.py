@@ -9,7 +9,7 @@ from typing import Any
 import kerasish.tf.devices as devices
 from kerasish.core.context import context
 from kerasish.core.settings import settings
-from kerasish.lazy import namespace
+from kerasish.lazy import namespace, offered
 from kerasish.tf.devices import (
     LogicalDevice,
     LogicalDeviceConfiguration,
@@ -84,31 +84,31 @@ experimental_functions_run_eagerly = functions_run_eagerly
 class experimental:
     """Memory, precision and determinism on a GPU."""
 
-    list_physical_devices = list_physical_devices
-    list_logical_devices = list_logical_devices
-    get_visible_devices = get_visible_devices
-    set_visible_devices = set_visible_devices
-    set_memory_growth = devices.set_memory_growth
-    get_memory_growth = devices.get_memory_growth
-    enable_tensor_float_32_execution = devices.enable_tensor_float_32_execution
-    tensor_float_32_execution_enabled = devices.tensor_float_32_execution_enabled
-    set_virtual_device_configuration = set_logical_device_configuration
+    list_physical_devices = staticmethod(list_physical_devices)
+    list_logical_devices = staticmethod(list_logical_devices)
+    get_visible_devices = staticmethod(get_visible_devices)
+    set_visible_devices = staticmethod(set_visible_devices)
+    set_memory_growth = staticmethod(devices.set_memory_growth)
+    get_memory_growth = staticmethod(devices.get_memory_growth)
+    enable_tensor_float_32_execution = staticmethod(devices.enable_tensor_float_32_execution)
+    tensor_float_32_execution_enabled = staticmethod(devices.tensor_float_32_execution_enabled)
+    set_virtual_device_configuration = staticmethod(set_logical_device_configuration)
     VirtualDeviceConfiguration = LogicalDeviceConfiguration
-    enable_op_determinism = devices.enable_op_determinism
+    enable_op_determinism = staticmethod(devices.enable_op_determinism)
 
 
 @namespace
 class threading:
     """How many threads compiled code uses."""
 
-    set_intra_op_parallelism_threads = _set_intra_op_threads
+    set_intra_op_parallelism_threads = staticmethod(_set_intra_op_threads)
 
     @staticmethod
     def get_intra_op_parallelism_threads() -> Any:
         """The threads that share a compiled op, or 0 for the default."""
         return settings.threads
 
-    set_inter_op_parallelism_threads = _set_inter_op_threads
+    set_inter_op_parallelism_threads = staticmethod(_set_inter_op_threads)
 
     @staticmethod
     def get_inter_op_parallelism_threads() -> Any:
@@ -120,9 +120,14 @@ class threading:
 class optimizer:
     """The `jit` hint, which changes no result."""
 
-    set_jit = _set_jit
+    set_jit = staticmethod(_set_jit)
 
     @staticmethod
     def get_jit() -> Any:
         """The hint that was last set."""
         return _switches.jit
+
+
+__all__ = offered(
+    globals(), "experimental", "optimizer", "threading", without="context left_out settings"
+)

@@ -52,12 +52,15 @@ class experimental:
     INFINITE_CARDINALITY = INFINITE_CARDINALITY
     UNKNOWN_CARDINALITY = UNKNOWN_CARDINALITY
     AutoShardPolicy = Enum("AutoShardPolicy", "OFF AUTO FILE DATA HINT", start=-1)
-    Counter = Dataset.counter
+    AutoShardPolicy.__doc__ = "Choices for `Options`, which change nothing."
+    Counter = staticmethod(Dataset.counter)
     CsvDataset = CsvDataset
-    cardinality = Dataset.cardinality
-    get_single_element = Dataset.get_single_element
-    make_csv_dataset = make_csv_dataset
-    sample_from_datasets = Dataset.sample_from_datasets
-    bucket_by_sequence_length = _for_apply(Dataset.bucket_by_sequence_length)
-    scan, take_while = _for_apply(Dataset.scan), _for_apply(Dataset.take_while)
-    unbatch, unique = _for_apply(Dataset.unbatch), _for_apply(Dataset.unique)
+    cardinality = staticmethod(Dataset.cardinality)
+    get_single_element = staticmethod(Dataset.get_single_element)
+    make_csv_dataset = staticmethod(make_csv_dataset)
+    sample_from_datasets = staticmethod(Dataset.sample_from_datasets)
+    bucket_by_sequence_length = staticmethod(_for_apply(Dataset.bucket_by_sequence_length))
+    scan = staticmethod(_for_apply(Dataset.scan))
+    take_while = staticmethod(_for_apply(Dataset.take_while))
+    unbatch = staticmethod(_for_apply(Dataset.unbatch))
+    unique = staticmethod(_for_apply(Dataset.unique))

@@ -18,7 +18,9 @@ from kerasish.ops.image.filters import multiscale_ssim
 from kerasish.ops.image.geometry import image_axes
 from kerasish.tf.boxes import *  # noqa: F403
 from kerasish.tf.codecs import *  # noqa: F403
-from kerasish.tf.codecs import convert_image_dtype, decode_jpeg, encode_jpeg
+from kerasish.tf.codecs import convert_image_dtype as convert_image_dtype
+from kerasish.tf.codecs import decode_jpeg as decode_jpeg
+from kerasish.tf.codecs import encode_jpeg as encode_jpeg
 from kerasish.tf.missing import left_out
 from kerasish.tf.random import seeded
 from kerasish.tf.spelling import Op, only, op, spell

@@ -18,8 +18,8 @@ from kerasish.tf.missing import left_out
 from kerasish.tf.spelling import Op, op, spell
 
 __getattr__ = left_out("random")
-# Each of these names our one algorithm, so no values are those of TensorFlow.
 Algorithm = Enum("Algorithm", "PHILOX THREEFRY AUTO_SELECT")
+Algorithm.__doc__ = "Each of these names our one algorithm, so no values are those of TensorFlow."
 all_candidate_sampler = sampling.all_candidate_sampler
 fixed_unigram_candidate_sampler = sampling.fixed_unigram_candidate_sampler
 log_uniform_candidate_sampler = sampling.log_uniform_candidate_sampler
@@ -225,8 +225,8 @@ class experimental:
 
     Algorithm = Algorithm
     Generator = Generator
-    get_global_generator = get_global_generator
-    set_global_generator = set_global_generator
-    stateless_fold_in = fold_in
-    stateless_shuffle = _stateless_shuffle
-    stateless_split = split
+    get_global_generator = staticmethod(get_global_generator)
+    set_global_generator = staticmethod(set_global_generator)
+    stateless_fold_in = staticmethod(fold_in)
+    stateless_shuffle = staticmethod(_stateless_shuffle)
+    stateless_split = staticmethod(split)

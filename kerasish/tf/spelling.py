@@ -41,7 +41,7 @@ def spell(function: Op, required: str = "x", **defaults: Any) -> Op:
         return function(*args[:count], *rest)
 
     spelled.__name__ = getattr(function, "__name__", "op").replace("<lambda>", "op")
-    own = None if isinstance(function, partial) else function.__doc__
+    own = None if function.__doc__ == partial.__doc__ else function.__doc__
     spelled.__doc__ = own or "What TensorFlow's op of this name computes."
     spelled.__module__ = sys._getframe(1).f_globals["__name__"]
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

@@ -26,8 +26,10 @@ __all__ = [
 _ASSIGNMENTS = "assign", "assign_add", "assign_sub"
 _assignments_of = attrgetter(*_ASSIGNMENTS)
 UnconnectedGradients = StrEnum("UnconnectedGradients", "NONE ZERO")
+UnconnectedGradients.__doc__ = "What a tape gives for a source that its target does not depend on."
 VariableAggregation = StrEnum("VariableAggregation", "NONE SUM MEAN ONLY_FIRST_REPLICA")
 VariableSynchronization = StrEnum("VariableSynchronization", "AUTO NONE ON_WRITE ON_READ")
+VariableAggregation.__doc__ = VariableSynchronization.__doc__ = "Choices for a `tf.Variable`."
 
 
 def convert_to_tensor(

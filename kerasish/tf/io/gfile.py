@@ -17,7 +17,11 @@ def _local(path: Any) -> str:
 
 
 def _on_path(function: Any) -> Op:
-    return lambda path, *args, **kwargs: function(_local(path), *args, **kwargs)
+    def local(path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Python's function of this name, for a local `path`."""
+        return function(_local(path), *args, **kwargs)
+
+    return local
 
 
 exists, isdir, listdir = map(_on_path, (os.path.exists, os.path.isdir, os.listdir))

@@ -51,4 +51,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_FAMILIES, *dir(importlib.import_module("kerasish.tf"))})
+    return sorted({*globals(), *_FAMILIES, *spellings.names()})
