@@ -9,7 +9,7 @@ from kerasish.core import arithmetic
 from kerasish.core.context import context
 from kerasish.core.conversion import convert
 from kerasish.core.dtypes import BOOL, INT32
-from kerasish.core.primitives.checks import check
+from kerasish.core.primitives.checks import check, is_known_below
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.views import Iota, Slice
 from kerasish.core.shapes import (
@@ -36,6 +36,8 @@ def checked_index(indices: Any, size: Size) -> Tensor:
         indices = arithmetic.cast(indices, INT32)
     if indices.dtype.bits < 32 or indices.dtype.kind == "u":
         indices = arithmetic.cast(indices, "int32" if indices.dtype.bits < 32 else "int64")
+    if is_known_below(indices, size):
+        return indices
     problem = "Index {value} is out of range for an axis of size {0}"
     valid = (indices >= -size) & (indices < size)
     indices = check(indices, valid, problem, "Indices run from -{0} to {0} - 1.", (size,))
@@ -116,7 +118,7 @@ class _Mask:
 def index(value: Operand, key: Any) -> Tensor:
     """`value[key]`, with integers, slices, `None`, `...`, integer arrays and boolean masks."""
     x, parts = convert(value), key if type(key) is tuple else (key,)
-    if x.node is None and not (context.tapes or x.source) and all(map(_is_plain, parts)):
+    if x.is_small and not (context.tapes or x.source) and all(map(_is_plain, parts)):
         # Nothing records this, so NumPy can do it all. Its errors are left to ours, below.
         with suppress(IndexError, ValueError, TypeError):
             return Tensor(x.concrete()[(*parts, ...) if ... not in parts else parts])

@@ -6,7 +6,7 @@ from kerasish.core import Dims, Size, Tensor, convert
 from kerasish.core.arithmetic import cast, reshape, where
 from kerasish.core.dtypes import INT32, INT64
 from kerasish.core.errors import notify
-from kerasish.core.primitives.checks import check
+from kerasish.core.primitives.checks import check, is_known_below
 from kerasish.core.settings import settings
 from kerasish.core.shapes import can_match, normalize_axis
 from kerasish.ops import reductions
@@ -97,6 +97,8 @@ def checked_labels(labels: Any, classes: Size) -> Tensor:
         wide = check(wide, floor(wide) == wide, problem, fix, (classes - 1,))
     else:
         wide = cast(labels, INT32 if labels.dtype.bits < 32 or labels.dtype is INT32 else INT64)
+    if is_known_below(wide, classes):
+        return cast(wide, INT32)
     problem = "Label {value} is out of range: the predictions have {0} classes, 0 to {1}"
     fix = "Number the classes from 0, and give the last layer one unit for each."
     valid = (wide >= 0) & (wide < classes)

@@ -6,10 +6,14 @@ import numpy as np
 
 from kerasish.core import Size, Tensor, convert
 from kerasish.core.arithmetic import broadcast_to, cast, concatenate, full, reshape, where
+from kerasish.core.context import context
+from kerasish.core.devices import using
 from kerasish.core.dtypes import FLOAT64, INT32
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
+from kerasish.core.settings import HOST
 from kerasish.core.shapes import can_match, is_static
+from kerasish.jit import Function
 from kerasish.ops import control_flow, elementwise, reductions
 from kerasish.ops.activations import log_softmax
 from kerasish.ops.creation import positions
@@ -64,6 +68,17 @@ def ctc_loss(
     is the blank. A target that its steps are too few for has a loss of about 100,000.
     """
     (logits, blank), labels = _logits(output, mask_index), convert(target, INT32)
+    given = labels, logits, convert(target_length, INT32), convert(output_length, INT32)
+    if context.trace or context.tapes or any(x.node for x in given):
+        return _paths_loss(*given, blank)
+    # Its loop is compiled in any case, and tracing that anew takes longer than a small batch.
+    with using(HOST):
+        return Tensor(_compiled_loss(*given, blank))
+
+
+def _paths_loss(
+    labels: Tensor, logits: Tensor, target_length: Tensor, output_length: Tensor, blank: Size
+) -> Tensor:
     batch, steps, classes = logits.dims
     if labels.ndim != 2 or not can_match(labels.dims[0], batch):
         raise ValueError(
@@ -95,6 +110,9 @@ def ctc_loss(
     reached = control_flow.scan(step, start, (positions(steps), emitted))[0]
     is_last = (place == 2 * counts) | (place == 2 * counts - 1)
     return -reductions.logsumexp(where(is_last, reached, -np.inf), 1)
+
+
+_compiled_loss = Function(_paths_loss)
 
 
 def _best_labels(steps: np.ndarray, blank: int, width: int) -> list[tuple[float, list[int]]]:

@@ -8,7 +8,7 @@ import numpy as np
 from kerasish import core
 from kerasish.core.errors import InvalidValue
 from kerasish.core.primitive import Primitive
-from kerasish.core.shapes import Dims, Spec
+from kerasish.core.shapes import Dims, Size, Spec
 from kerasish.core.tensor import Tensor
 
 
@@ -48,3 +48,11 @@ def check(values: Tensor, valid: Tensor, problem: str, fix: str, sizes: Dims = (
     if valid.array is not None and valid.array.all():
         return values
     return Check(problem, fix, sizes)(values, core.arithmetic.broadcast_to(valid, values.dims))
+
+
+def is_known_below(indices: Tensor, size: Size) -> bool:
+    """Whether `indices` are a few values from 0 to `size - 1`, which need no check."""
+    if not indices.is_small or not indices.size or type(size) is not int:
+        return False
+    array = indices.concrete()
+    return bool(array.min() >= 0 and array.max() < size)

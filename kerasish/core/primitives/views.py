@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 
@@ -156,6 +157,10 @@ class _Window(Primitive):
 
 class Slice(_Window):
     """`out[i] = x[starts + i * steps]`."""
+
+    is_exact = True
+    # NumPy reads a mirrored view slowly. Other slices often move, and would each be compiled.
+    fuses = can_wait = cast(Any, property(lambda self: min(self.steps) < 0))
 
     def infer(self, x: Spec) -> Spec:
         if is_static(self.dims + self.starts + x.dims):

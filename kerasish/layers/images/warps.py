@@ -60,11 +60,11 @@ class RandomFlip(Warp):
             raise ValueError(f"Unknown {mode=}. {suggest(mode, known)}")
         self.mode = mode
 
-    def _moved(self, rows: Tensor, columns: Tensor, drawn: Tensor) -> Places:
-        return (
-            ops.where(drawn[0] < 0.5, -rows, rows) if "vertical" in self.mode else rows,
-            ops.where(drawn[1] < 0.5, -columns, columns) if "horizontal" in self.mode else columns,
-        )
+    def _apply(self, x: Tensor, drawn: Any, interpolation: str | None = None) -> Tensor:
+        for axis, way in enumerate(["vertical", "horizontal"], 1):
+            if way in self.mode:
+                x = ops.where(drawn[axis - 1] < 0.5, ops.flip(x, axis), x)
+        return x
 
 
 class RandomRotation(Warp):
