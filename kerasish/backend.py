@@ -44,6 +44,8 @@ _uids: Counter[str] = Counter()
 def __getattr__(name: str) -> Any:
     from kerasish.keras2.mathematics import FUNCTIONS  # Few programs need these.
 
+    if "learning_phase" in name:
+        raise AttributeError(f"`keras.backend` has no {name!r}. Pass `training=` to the model.")
     if name not in FUNCTIONS:
         raise AttributeError(f"`keras.backend` has no {name!r}. Look for it in `keras.ops`.")
     return FUNCTIONS[name]

@@ -1,9 +1,12 @@
 """`keras.dtype_policies`: the dtype in which a layer keeps weights, and that of its arithmetic."""
 
+import re
+from collections import UserDict
 from collections.abc import Mapping
 from typing import Any, Self
 
-from kerasish.core.dtypes import as_dtype
+from kerasish.core import convert
+from kerasish.core.dtypes import DType, as_dtype
 from kerasish.core.errors import suggest
 from kerasish.core.settings import settings
 from kerasish.left_out import absent_from
@@ -34,6 +37,13 @@ class DTypePolicy:
         self.variable_dtype = "float32" if name in _MIXED else self.compute_dtype
         self.name = name if name in _MIXED else self.compute_dtype
 
+    def convert_input(self, x: Any, autocast: bool, dtype: Any) -> Any:
+        """An array as a tensor, which with `autocast` gets `dtype` if it holds floats."""
+        if not hasattr(x, "__array__"):
+            return x
+        x = convert(x)
+        return convert(x, dtype) if autocast and x.dtype.kind == "f" else x
+
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name}
 
@@ -51,6 +61,38 @@ class DTypePolicy:
         return f'<DTypePolicy "{self.name}">'
 
 
+class DTypePolicyMap(UserDict[str, DTypePolicy], DTypePolicy):
+    """As a layer's `dtype`: the policy for each layer's `path`, or for a pattern that matches it.
+
+    A layer looks its path up when it is first built or called. Others get `default_policy`.
+    """
+
+    def __init__(self, default_policy: Any = None, policy_map: Any = None) -> None:
+        self._default, self.default_policy = default_policy, get(default_policy)
+        if isinstance(self.default_policy, DTypePolicyMap):
+            raise ValueError("`default_policy` must be one policy, not another DTypePolicyMap.")
+        DTypePolicy.__init__(self, self.default_policy.name)
+        self.name = f"map_{self.name}"
+        super().__init__(policy_map)
+
+    def __setitem__(self, key: str, policy: Any) -> None:
+        if key in self.data:
+            raise ValueError(f"The map has a policy for {key!r} already. Delete that one first.")
+        self.data[key] = get(policy)
+
+    def __missing__(self, path: str) -> DTypePolicy:
+        found = [pattern for pattern in self.data if re.fullmatch(pattern, path)]
+        if len(found) > 1:
+            raise ValueError(f"The path {path!r} matches all of {found}. Let only one match it.")
+        return self.data[found[0]] if found else self.default_policy
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "default_policy": None if self._default is None else self.default_policy.name,
+            "policy_map": {key: serialize(policy) for key, policy in self.items()},
+        }
+
+
 def get(identifier: Any) -> DTypePolicy:
     """The policy for a name, a dtype or a config. `None` gives the global one."""
     if isinstance(identifier, DTypePolicy):
@@ -61,9 +103,16 @@ def get(identifier: Any) -> DTypePolicy:
     return DTypePolicy(identifier if is_name else as_dtype(identifier))
 
 
+def compute_dtype_of(dtype: Any) -> DType:
+    """A dtype, or that in which a policy computes. `None` is `floatx()`, whatever the policy."""
+    return as_dtype(None if dtype is None else get(dtype).compute_dtype)
+
+
 def serialize(dtype_policy: DTypePolicy) -> dict[str, Any]:
     """The policy as JSON data."""
     entry = {"module": "keras", "class_name": "DTypePolicy"}
+    if isinstance(dtype_policy, DTypePolicyMap):
+        entry = {"module": "keras.dtype_policies", "class_name": "DTypePolicyMap"}
     return entry | {"config": dtype_policy.get_config(), "registered_name": None}
 
 
@@ -72,6 +121,8 @@ def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) ->
     kind = config["class_name"]
     if kind in (custom_objects or {}):
         return (custom_objects or {})[kind].from_config(config["config"])
+    if kind == "DTypePolicyMap":
+        return DTypePolicyMap.from_config(config["config"])
     if kind not in ("DTypePolicy", "FloatDTypePolicy", "Policy"):
         raise NotImplementedError(f"The policy {kind} needs quantization, which is left out.")
     return DTypePolicy(config["config"]["name"])

@@ -8,6 +8,7 @@ import numpy as np
 
 from kerasish import ops, serialization
 from kerasish.core import Tensor, convert
+from kerasish.core.errors import notify
 from kerasish.core.settings import settings
 
 
@@ -81,12 +82,15 @@ class OrthogonalRegularizer(Regularizer):
 l1, l2, l1_l2, orthogonal_regularizer = L1, L2, L1L2, OrthogonalRegularizer
 
 _KNOWN = serialization.subclasses_in(globals(), Regularizer)
-# With its default factors of 0, this name alone would silently do nothing.
-del _KNOWN["l1_l2"]
 
 
 def get(identifier: Any) -> Any:
     """The regularizer for a name, config, class or callable. `None` stays `None`."""
+    if isinstance(identifier, str) and identifier == "l1_l2":
+        return L1L2(0.01, 0.01)  # As in Keras 2, the only one that knows this name.
+    if isinstance(identifier, str) and identifier in ("l1l2", "L1L2"):
+        notify(f"The regularizer {identifier!r} has factors of 0. Write `L1L2(l1=..., l2=...)`.")
+        return L1L2()
     return None if identifier is None else serialization.resolve(identifier, "regularizer", _KNOWN)
 
 

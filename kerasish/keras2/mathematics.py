@@ -10,6 +10,7 @@ from kerasish import config, ops, random, tree
 from kerasish.core import GradientTape, Tensor, Variable, convert
 from kerasish.core.graph import ancestors
 from kerasish.core.tracing import node_of
+from kerasish.ops.tensors import widened
 
 # A name in `keras.backend`, and after "=" its name in `ops` where that differs.
 _SAME = """
@@ -17,6 +18,7 @@ _SAME = """
     less_equal log logsumexp max maximum mean min minimum ndim not_equal one_hot ones_like prod
     reshape round sigmoid sign sin softmax softplus softsign square squeeze stack std stop_gradient
     sum tanh tile transpose var zeros_like flatten=ravel pow=power
+    depthwise_conv2d=depthwise_conv separable_conv2d=separable_conv
     binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy
 """
 FUNCTIONS: dict[str, Any] = {
@@ -78,13 +80,17 @@ FUNCTIONS |= {
     "hard_sigmoid": lambda x: ops.clip(0.2 * convert(x) + 0.5, 0.0, 1.0),
     "identity": lambda x, name=None: convert(x),
     "in_top_k": lambda predictions, targets, k: ops.in_top_k(targets, predictions, k),
+    "in_test_phase": lambda x, alt, training=None: _in_train_phase(alt, x, training),
     "int_shape": lambda x: tuple(x.shape),
     "map_fn": lambda fn, elems, name=None: ops.map(fn, elems),
+    "moving_average_update": lambda x, value, momentum: x.assign_sub((x - value) * (1 - momentum)),
+    "name_scope": lambda name: kerasish.name_scope(name),
     "ones": lambda shape, dtype=None, name=None: _filled(ops.ones(shape, dtype), name),
     "permute_dimensions": lambda x, pattern: ops.transpose(x, pattern),
     "pool2d": _pool,
     "pool3d": _pool,
     "random_normal": random.normal,
+    "reset_uids": lambda: kerasish.backend.clear_session(free_memory=False),
     "random_uniform": random.uniform,
     "repeat": lambda x, n: ops.repeat(ops.expand_dims(x, 1), n, 1),
     "repeat_elements": lambda x, rep, axis: ops.repeat(x, rep, axis),
@@ -157,6 +163,57 @@ def _bias_add(x: Any, bias: Any, data_format: str | None = None) -> Tensor:
     if (data_format or config.image_data_format()) == "channels_last":
         return ops.add(x, bias)
     return ops.moveaxis(ops.moveaxis(x, 1, -1) + bias, -1, 1)
+
+
+@_listed
+def _batch_normalization(
+    x: Any, mean: Any, var: Any, beta: Any, gamma: Any, axis: int = -1, epsilon: float = 1e-3
+) -> Tensor:
+    parts = [mean, var, beta, gamma]
+    if axis == 1 and ops.ndim(x) == 4:  # Only for images do vectors follow `axis`.
+        parts = [p if p is None or ops.ndim(p) != 1 else p[:, None, None] for p in parts]
+    return kerasish.tf.nn.batch_normalization(x, parts[0], parts[1], parts[2], parts[3], epsilon)
+
+
+@_listed
+def _spatial_2d_padding(x: Any, padding: Any = ((1, 1), (1, 1)), data_format: Any = None) -> Tensor:
+    widths = [(0, 0), *padding]
+    is_last = (data_format or config.image_data_format()) == "channels_last"
+    widths.insert(len(widths) if is_last else 1, (0, 0))
+    return ops.pad(x, widths)
+
+
+@_listed
+def _resize_images(
+    x: Any, height_factor: int, width_factor: int, data_format: str, interpolation: str = "nearest"
+) -> Tensor:
+    rows, columns = ops.shape(x)[slice(1, 3) if data_format == "channels_last" else slice(2, 4)]
+    size = rows * height_factor, columns * width_factor
+    return ops.image.resize(x, size, interpolation, data_format=data_format)
+
+
+@_listed
+def _print_tensor(x: Any, message: str = "", summarize: int = 3) -> Any:
+    kerasish.tf.print(message, x, summarize=summarize)
+    return x
+
+
+@_listed
+def _ctc_batch_cost(y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Tensor:
+    """A column of CTC losses, for probabilities whose last class is the blank."""
+    logits = ops.log(widened(convert(y_pred)) + config.epsilon())
+    return ops.ctc_loss(y_true, logits, label_length, input_length, -1)[:, None]
+
+
+@_listed
+def _ctc_decode(
+    y_pred: Any, input_length: Any, greedy: bool = True, beam_width: int = 100, top_paths: int = 1
+) -> tuple[list[Tensor], Tensor]:
+    """A list with the labels of each path, filled up with -1, and the paths' scores."""
+    logits = ops.log(widened(convert(y_pred)) + config.epsilon())
+    strategy = "greedy" if greedy else "beam_search"
+    paths, scores = ops.ctc_decode(logits, input_length, strategy, beam_width, top_paths, True, -1)
+    return ops.unstack(ops.cast(paths, "int64")), scores
 
 
 @_listed

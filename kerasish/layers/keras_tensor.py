@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasish import naming, tree
+from kerasish import naming, ops, tree
 from kerasish.core import Spec, Symbolic, Tensor, as_dtype, convert
 from kerasish.core.context import recording_into
 from kerasish.core.dtypes import BOOL
@@ -58,6 +59,21 @@ class KerasTensor(metaclass=_AnySymbolicTensor):
             tensor = placeholder(spec_for(shape, dtype))
         vars(tensor)["name"] = name or naming.unique_name("keras_tensor")
         return tensor
+
+
+def _offer_method(name: str, function: Any) -> None:
+    """Gives a method to symbolic tensors. On others NumPy would call it, and get no array."""
+
+    def bound(x: Tensor) -> Any:
+        if not is_keras_tensor(x):
+            raise AttributeError(f"Only a KerasTensor has `{name}`. Use `ops.{name}(x, ...)`.")
+        return partial(function, x)
+
+    setattr(Tensor, name, property(bound))
+
+
+_offer_method("reshape", ops.reshape)
+_offer_method("squeeze", ops.squeeze)
 
 
 class LayerCall(Primitive):

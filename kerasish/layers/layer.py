@@ -45,6 +45,7 @@ class Layer(Caller):
     _keeps_identity = True
     # Keras 2's `input_shape` or `input_dim`, with the batch size. `Sequential` reads it.
     _batch_input_shape: Any = None
+    _policy_map: dtype_policies.DTypePolicyMap | None = None
     supports_jit, lora_enabled, quantization_mode = True, False, None
 
     def __init__(
@@ -82,17 +83,40 @@ class Layer(Caller):
     @property
     def dtype_policy(self) -> dtype_policies.DTypePolicy:
         """The layer's dtypes. Setting it changes neither sublayers nor the existing weights."""
-        return self._dtype_policy
+        return self._dtype_policy if self._policy_map is None else self._policy_map
 
     @dtype_policy.setter
     def dtype_policy(self, value: Any) -> None:
-        self._dtype_policy = policy = dtype_policies.get(value)
+        policy = dtype_policies.get(value)
+        if isinstance(policy, dtype_policies.DTypePolicyMap):
+            self._policy_map, policy = policy, policy[self._path or ""]
+        elif self._policy_map is not None:
+            self._policy_map = None
+        self._use_policy(policy)
+
+    def _use_policy(self, policy: dtype_policies.DTypePolicy) -> None:
+        self._dtype_policy = policy
         self._dtype = as_dtype(policy.compute_dtype)
         # Weights that were made under another policy must follow the computation too.
         if policy.compute_dtype != policy.variable_dtype or (self.built and self._learns):
             self._is_mixed = True
         for variable in self._learns:
             self._offer_autocast(variable)
+
+    def _follow_policy_map(self) -> None:
+        """Takes the policy for the layer's path, which is known once it is built or called."""
+        if self._policy_map is not None and self._path is None:
+            with initializing(self):
+                self._path = thread.stack.path_of(self)
+                self._use_policy(self._policy_map[self._path])
+
+    def _prepare(self, *arguments: Any) -> Any:
+        self._follow_policy_map()
+        return super()._prepare(*arguments)
+
+    def _set_up(self, *arguments: Any) -> None:
+        self._follow_policy_map()
+        super()._set_up(*arguments)
 
     @property
     def dtype(self) -> str:
@@ -252,7 +276,8 @@ class Layer(Caller):
     def _add_symbolic(self, kind: str, tensor: Any, *arguments: Any) -> None:
         raise NotImplementedError(
             "Only a model that was made from inputs and outputs can add a KerasTensor as a loss or "
-            "a metric. Add it to that model, or in the `call` method of a layer."
+            "a metric. Add it to that model, or in the `call` method of a layer. A Sequential "
+            "model becomes one by `model = keras.Model(model.input, model.output)`."
         )
 
     @property
@@ -351,7 +376,7 @@ class Layer(Caller):
 
     def _config_value(self, name: str) -> Any:
         if name == "dtype":
-            return dtype_policies.serialize(self._dtype_policy)
+            return dtype_policies.serialize(self.dtype_policy)
         return super()._config_value(name)
 
     def _live_arguments(self, cls: type, names: list[str]) -> list[str]:

@@ -54,6 +54,10 @@ class _ProjectedAttention(Layer):
         for name, family in _DENSE_OPTIONS.items():
             setattr(self, name, family.get(arguments[name]))
 
+    @property
+    def _projections(self) -> list[EinsumDense]:
+        return [layer for layer in self._own("layer") if isinstance(layer, EinsumDense)]
+
     def _dense(
         self, name: str, shape: Shape, summed: int, sizes: Sequence[int], activation: Any = None
     ) -> EinsumDense:

@@ -32,7 +32,7 @@ class SpatialDropout(Dropout, Spatial):
         self.noise_shape = tuple(1 if axis in self._space_axes else None for axis in axes)
 
     def _own_config(self, names: list[str]) -> dict[str, Any]:
-        return super()._own_config(names) | {"dtype": self.dtype_policy.name}
+        return super()._own_config(names) | {"dtype": self._dtype_policy.name}
 
 
 class SpatialDropout1D(SpatialDropout):

@@ -5,6 +5,7 @@ from typing import Any
 from kerasish import random, regularizers
 from kerasish.core import Tensor
 from kerasish.layers.layer import Layer
+from kerasish.ops.activations import over_one_unit
 
 
 class Dropout(Layer):
@@ -28,7 +29,10 @@ class Dropout(Layer):
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
             return inputs
-        return random.dropout(inputs, self.rate, self.noise_shape, self.seed_generator)
+        outputs = random.dropout(inputs, self.rate, self.noise_shape, self.seed_generator)
+        if kind := over_one_unit(inputs):  # The compiled loss refuses that.
+            vars(outputs)["one_unit"] = kind
+        return outputs
 
 
 class ActivityRegularization(Layer):

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from kerasish.core import Variable, convert
+from kerasish.layers import weight_options
 from kerasish.layers.call_stack import reading_dtype
 from kerasish.random import SeedGenerator
 from kerasish.serialization import Configurable
@@ -74,6 +75,8 @@ class Tracker(Configurable):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name.endswith(weight_options.SUFFIXES) and name in vars(self):
+            value = weight_options.changed(self, name, value)
         kind = _kind(value.__class__)
         if kind is None:
             self._joined.pop(name, None)

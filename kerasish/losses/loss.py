@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasish import naming, ops, serialization
-from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core import Tensor, convert
 from kerasish.core.dtypes import floatx
 from kerasish.core.errors import suggest
 from kerasish.core.shapes import larger
+from kerasish.dtype_policies import compute_dtype_of
 from kerasish.losses.alignment import for_user_code
 from kerasish.losses.weighting import against, as_weights, mask_for, spread_scalar
 from kerasish.losses.wrapping import WrapsFunction
@@ -35,7 +36,7 @@ class Loss(serialization.Configurable):
             )
         self.name = name or naming.unique_name(type(self).__name__)
         self.reduction = reduction
-        self.dtype = as_dtype(getattr(dtype, "compute_dtype", dtype))
+        self.dtype = compute_dtype_of(dtype)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         """The unweighted loss of each sample."""

@@ -1,6 +1,7 @@
 """Confusion counts at a row of thresholds, and the area under their curve."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -183,9 +184,16 @@ class AUC(Curve):
         return (x[:-1] - x[1:]) * heights
 
     def result(self) -> Tensor:
+        return self._area(self._strips)
+
+    def interpolate_pr_auc(self) -> Tensor:
+        """The `result` for the curve "PR" with "interpolation", whichever this metric has."""
+        return self._area(self._interpolated_precision)
+
+    def _area(self, strips: Callable[[], Tensor]) -> Tensor:
         if not self.built:
             return convert(0, self.dtype)
-        areas = ops.sum(self._strips(), 0)
+        areas = ops.sum(strips(), 0)
         if self.multi_label and self.label_weights is not None:
             weights = convert(self.label_weights, FLOAT64)
             areas = ops.divide_no_nan(ops.sum(areas * weights), ops.sum(weights))

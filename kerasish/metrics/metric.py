@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from kerasish import initializers, keras2, naming, serialization
-from kerasish.core import Tensor, Variable, as_dtype
+from kerasish.core import Tensor, Variable
 from kerasish.core.context import context, initializing
 from kerasish.core.dtypes import FLOAT64
 from kerasish.core.stateless import run_stateless
+from kerasish.dtype_policies import compute_dtype_of
 
 
 def _leaves(value: Any) -> Any:
@@ -31,7 +32,7 @@ class Metric(keras2.Resettable, serialization.Configurable):
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or naming.unique_name(type(self).__name__)
-        self.dtype = as_dtype(getattr(dtype, "compute_dtype", dtype))
+        self.dtype = compute_dtype_of(dtype)
         self._first_values: dict[Variable, np.ndarray] = {}
 
     def add_variable(

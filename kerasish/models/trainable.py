@@ -25,6 +25,12 @@ def _takes_training(compute_loss: Any) -> bool:
     return "training" in inspect.signature(compute_loss).parameters
 
 
+def _could_be_a_loss(value: Any) -> bool:
+    """Whether `value` is no number or metric, which subclasses also keep under that name."""
+    is_function = callable(value) and not hasattr(value, "update_state")
+    return is_function or isinstance(value, (str, list, tuple, dict))
+
+
 def _objective_for(model: Trainable, method: str) -> Objective:
     if model._compiled_objective is None:
         raise ValueError(f"Call `compile(optimizer, loss)` on the model before `{method}`.")
@@ -116,7 +122,7 @@ class Trainable(keras2.ModelSpellings):
         self._progress.restart()
 
     def _lacks_loss_scale(self: Any, optimizer: Any) -> bool:
-        if self.dtype_policy.name != "mixed_float16" or hasattr(optimizer, "inner_optimizer"):
+        if self._dtype_policy.name != "mixed_float16" or hasattr(optimizer, "inner_optimizer"):
             return False
         # A step that never scales its loss would have its gradients divided all the same.
         step = getattr(inspect.unwrap(type(self).train_step), "__code__", None)
@@ -197,6 +203,11 @@ class Trainable(keras2.ModelSpellings):
     ) -> Tensor:
         """The compiled loss plus the layers' own `losses`, such as those of regularizers."""
         compiled = _objective_for(self, "compute_loss").loss
+        if self.loss is not self._compiled_with["loss"] and _could_be_a_loss(self.loss):
+            notify(
+                "`model.loss` was set after `compile`, so the model still uses the loss that it "
+                "was compiled with. To change it, call `model.compile(model.optimizer, loss)`."
+            )
         terms = [] if compiled.is_empty else [compiled(y, y_pred, sample_weight)]
         terms += [ops.sum(widened(loss)) for loss in self.losses]
         if not terms:

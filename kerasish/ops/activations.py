@@ -204,7 +204,18 @@ def shifted_logits(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
 def log_softmax(x: Any, axis: Axes = -1) -> Tensor:
     """Log-probabilities along `axis`, accurate even where `exp(x)` would overflow."""
     shifted, log_total = shifted_logits(as_float(x), axis)
-    return shifted - log_total
+    out = shifted - log_total
+    if out.dims[-1:] == (1,) and normalize_axes(axis, out.ndim) == (out.ndim - 1,):
+        vars(out)["one_unit"] = "log_softmax"
+    return out
+
+
+def over_one_unit(x: Any) -> str | None:
+    """The kind of softmax that made `x`, if that was over a last axis of 1, and so is constant."""
+    if type(x) is not Tensor or x.dims[-1:] != (1,):
+        return None
+    is_softmax = x.logits and x.logits[:2] == ("softmax", x.ndim - 1)
+    return "softmax" if is_softmax else vars(x).get("one_unit")
 
 
 def sparsemax(x: Any, axis: int = -1) -> Tensor:

@@ -62,11 +62,11 @@ minimum = binary(elementwise.MINIMUM, "The lesser of the two, or NaN. A tie spli
 
 def absolute(x: Any) -> Tensor:
     """`|x|`. Its gradient at 0 is 0."""
-    x = convert(x)
-    return hypot(real(x), imag(x)) if x.dtype.kind == "c" else arithmetic.absolute(x)
+    return arithmetic.absolute(x)
 
 
 abs = absolute
+arithmetic.composed_for_complex["absolute"] = lambda z: hypot(real(z), imag(z))
 
 
 def fabs(x: Any) -> Tensor:

@@ -286,7 +286,7 @@ _BY_SINGULAR_VALUES: dict[Any, Any] = {2: reductions.max, -2: reductions.min, "n
 
 def norm(x: Any, ord: Any = None, axis: reductions.Axes = None, keepdims: bool = False) -> Tensor:
     """NumPy's vector norm over one axis, or matrix norm over two. Its gradient at 0 is 0."""
-    x = as_float(x)
+    x = convert(x)
     axes = normalize_axes(axis, x.ndim)
     if len(axes) != 2 or ord not in _BY_SINGULAR_VALUES:
         return reductions.norm(x, ord, axis, keepdims)

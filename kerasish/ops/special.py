@@ -70,7 +70,8 @@ def digamma(x: Any) -> Tensor:
     series = w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w / 132))))
     out = log(far) - 0.5 / far - series - sum(1 / (start + step) for step in range(10))
     out = out - where(is_left, math.pi / tan(math.pi * where(is_left, x, 0.25)), 0)
-    return cast(where((x <= 0) & (x == floor(x)), math.nan, out), given.dtype)
+    out = where((x < 0) & (x == floor(x)), math.nan, out)
+    return cast(where(x == 0, -math.inf, out), given.dtype)
 
 
 def _bessel(order: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -162,7 +162,20 @@ def normal_quantile(share: Tensor, low: Tensor, high: Tensor) -> Tensor:
     near = check(near, near < 35, "The range begins {value} deviations out", "Keep it within 35.")
     share = clip(where(sign > 0, share, 1 - share), 2.0**-33, 1 - 2.0**-33)
     tail = erfc(near * 0.5**0.5) * (1 - share) + erfc(far * 0.5**0.5) * share
+    return sign * _erfc_inverse(tail) * 2**0.5
+
+
+def _erfc_inverse(tail: Tensor) -> Tensor:
+    """Accurate even where `1 - tail` rounds to 1."""
     out = where(tail > 1e-9, erfinv(1 - clip(tail, 1e-9, 2)), sqrt(-log(clip(tail, 0, 1e-9))))
     for _ in range(4):  # Newton's method on the logarithm.
         out = out + log(erfc(out) / tail) * erfc(out) * exp(out * out) * (math.pi**0.5 / 2)
-    return sign * out * 2**0.5
+    return out
+
+
+@_precisely
+def ndtri(share: Tensor) -> Tensor:
+    """The value below which lies that `share` of the standard normal."""
+    is_far = (share > 0) & (share < 1e-4)
+    far = -_erfc_inverse(2 * where(is_far, clip(share, 1e-305, 1), 1e-4))
+    return where(is_far, far, erfinv(2 * where(is_far, 0.5, share) - 1)) * 2**0.5

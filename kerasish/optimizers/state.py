@@ -10,7 +10,8 @@ import numpy as np
 from kerasish import initializers, naming, serialization
 from kerasish.core import Tensor, Variable, convert
 from kerasish.core.context import initializing
-from kerasish.core.dtypes import INT32
+from kerasish.core.dtypes import FLOAT16, INT32
+from kerasish.core.errors import notify
 from kerasish.core.tensor import Operand
 from kerasish.optimizers import arguments
 from kerasish.optimizers.schedules import LearningRateSchedule, rate_dtype
@@ -174,6 +175,12 @@ class OptimizerState(serialization.Configurable):
 
     def _new_slot(self, name: str, weight: Variable) -> Variable | None:
         """One slot of `weight`, or `None` if this weight needs no such slot."""
+        if weight.dtype is FLOAT16 and name in ("velocity", "accumulator"):
+            notify(
+                f"{type(self).__name__} squares the gradients of float16 weights in float16, where "
+                "those under 0.0002 vanish and those over 255 overflow. Use the policy "
+                '"mixed_float16", whose weights are float32.'
+            )
         return self.add_variable_from_reference(weight, name, self.initial_slot(name, weight))
 
     def _ensure_built(self, weights: list[Variable]) -> None:

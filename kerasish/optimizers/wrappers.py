@@ -15,6 +15,7 @@ from kerasish.optimizers.optimizer import Gradients, Optimizer, only_if
 
 # Below this, even a gradient of 1 vanishes in float16.
 _SMALLEST_SCALE = 2.0**-24
+_OWN_SETTINGS = "name", "built", "loss_scale_factor", "optimizer_map"
 
 
 def _optimizer(value: Any, name: str) -> Optimizer:
@@ -35,6 +36,19 @@ class Wrapper(Optimizer):
 
     def _owner(self, weight: Variable) -> Optimizer:
         raise NotImplementedError
+
+    def _inner_setting(self, name: str) -> list[Optimizer]:
+        """The optimizers inside that have a setting of this name, such as "momentum"."""
+        if "_is_made" not in vars(self) or name[0] == "_" or name in _OWN_SETTINGS:
+            return []
+        return [x for x in self.optimizers if name in vars(x)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `compile` may have put a wrapper around the optimizer that a callback means to change.
+        for inner in (owners := self._inner_setting(name)):
+            setattr(inner, name, value)
+        if not owners:
+            super().__setattr__(name, value)
 
     def _shares(self, weights: Iterable[Variable]) -> dict[Optimizer, list[Variable]]:
         shares: dict[Optimizer, list[Variable]] = {}
@@ -110,6 +124,12 @@ class LossScaleOptimizer(Wrapper):
         # `scale_loss` needs these before `build`, though Keras lists them only after it.
         self.step_counter = self._new_variable(0, (), "int32", "step_counter")
         self.dynamic_scale = self._new_variable(initial_scale, (), "float32", "dynamic_scale")
+        self._is_made = True
+
+    def __getattr__(self, name: str) -> Any:
+        if self._inner_setting(name):
+            return getattr(self.inner_optimizer, name)
+        return object.__getattribute__(self, name)
 
     @property
     def optimizers(self) -> list[Optimizer]:
@@ -251,6 +271,7 @@ class MultiOptimizer(Wrapper):
         self.optimizer_map = optimizer_map
         self._answers: dict[Variable, Optimizer] = {}
         super().__init__(0.0, loss_scale_factor=loss_scale_factor, name=name)
+        self._is_made = True
 
     @property
     def optimizers(self) -> list[Optimizer]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from kerasish.core import DType, Tensor, convert
 from kerasish.core.errors import suggest
+from kerasish.dtype_policies import DTypePolicyMap
 from kerasish.serialization.names import (
     FunctionEntry,
     UnknownName,
@@ -153,6 +154,7 @@ VALUES: dict[str, Callable[[Any], Any]] = {
     "__ellipsis__": lambda inner: ...,
     "__bytes__": lambda inner: inner["value"].encode(),
     **dict.fromkeys(["DTypePolicy", "FloatDTypePolicy", "Policy"], lambda inner: inner["name"]),
+    "DTypePolicyMap": DTypePolicyMap.from_config,
 }
 
 

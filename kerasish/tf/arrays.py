@@ -19,7 +19,7 @@ __all__ = [
     "ones_like", "pad", "range", "rank",
     "repeat", "reshape", "reverse", "roll", "saturate_cast", "sequence_mask", "shape", "size",
     "slice", "split", "squeeze", "stack", "stop_gradient", "strided_slice", "tensordot", "tile",
-    "transpose", "unstack", "zeros", "zeros_like",
+    "transpose", "unstack", "zeros", "zeros_like", "reverse_sequence",
 ]  # fmt: skip
 
 newaxis = None
@@ -210,3 +210,16 @@ def strided_slice(input_: Any, begin: Any, end: Any, strides: Any = None) -> Ten
     """`input_[begin[0]:end[0]:strides[0], ...]`."""
     steps = itertools.repeat(1) if strides is None else as_dims(strides)
     return convert(input_)[tuple(map(builtins.slice, as_dims(begin), as_dims(end), steps))]
+
+
+@op
+def reverse_sequence(
+    input: Any, seq_lengths: Any, seq_axis: int | None = None, batch_axis: int | None = None
+) -> Tensor:
+    """Each row with as many of its first steps reversed as `seq_lengths` says."""
+    if seq_axis is None:
+        raise ValueError("reverse_sequence needs `seq_axis`, the axis of the steps.")
+    x = ops.moveaxis(input, (batch_axis or 0, seq_axis), (0, 1))
+    steps, ends = ops.arange(x.dims[1]), convert(seq_lengths, INT32)[:, None]
+    out = x[ops.arange(x.dims[0])[:, None], ops.where(steps < ends, ends - 1 - steps, steps)]
+    return ops.moveaxis(out, (0, 1), (batch_axis or 0, seq_axis))

@@ -8,6 +8,7 @@ from kerasish.core import Tensor, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT32, INT32
+from kerasish.core.shapes import can_match, smaller
 from kerasish.ops import matrix_functions
 from kerasish.ops.linalg import flipped
 from kerasish.tf import arrays, selection
@@ -30,11 +31,34 @@ adjoint = spell(lambda x: ops.conj(flipped(x)), "matrix")
 matrix_transpose = spell(lambda x, both: adjoint(x) if both else flipped(x), "a", conjugate=False)
 pinv, matrix_rank = spell(ops.pinv, "a", rcond=None), spell(ops.matrix_rank, "a", tol=None)
 trace = spell(lambda x: ops.trace(x, 0, -2, -1))
-diag_part = spell(lambda x, k: ops.diagonal(x, k, -2, -1), "input", k=0)
-tensor_diag, tensor_diag_part = spell(ops.diag, "diagonal"), spell(ops.diagonal, "input")
-cross = spell(
-    lambda a, b: ops.roll(a * ops.roll(b, -1, -1) - ops.roll(a, -1, -1) * b, -1, -1), "a b"
-)
+diag_part = spell(lambda x, k: ops.diagonal(x, _one_diagonal(k), -2, -1), "input", k=0)
+tensor_diag = spell(lambda x: ops.reshape(ops.diagflat(x), ops.shape(x) * 2), "diagonal")
+
+
+@op
+def tensor_diag_part(input: Any) -> Tensor:
+    """The elements at which the indices of the first half of the axes equal those of the second."""
+    x = convert(input)
+    half = x.dims[: x.ndim // 2]
+    if not half or x.ndim % 2 or not all(map(can_match, half * 2, x.dims)):
+        raise ValueError(f"Received shape {x.shape}, but expected the same sizes twice over.")
+    return ops.reshape(ops.diagonal(ops.reshape(x, (math.prod(half),) * 2)), half)
+
+
+@op
+def cross(a: Any, b: Any) -> Tensor:
+    """The cross product of vectors of three elements, on the last axis."""
+    a, b = promote(a, b)
+    if not all(x.ndim and can_match(x.dims[-1], 3) for x in (a, b)):
+        raise ValueError(f"Received shapes {a.shape} and {b.shape}; expected a last axis of 3.")
+    return ops.cross(a, b)
+
+
+def _one_diagonal(k: Any) -> int:
+    first, *others = as_dims(k)
+    if any(other != first for other in others):
+        raise NotImplementedError(f"Received {k=}, but only one diagonal at a time is supported.")
+    return int(first)
 
 
 def _turned(x: Any, is_turned: bool) -> Any:
@@ -102,20 +126,28 @@ def band_part(input: Any, num_lower: Any, num_upper: Any) -> Tensor:
 
 
 @op
-def diag(diagonal: Any, *, k: int = 0, padding_value: Any = 0) -> Tensor:
-    """For each vector, the square matrix that has it as diagonal `k`."""
-    x = convert(diagonal)
-    rows = ops.pad(x, [(0, 0)] * (x.ndim - 1) + [(max(-k, 0), max(k, 0))])[..., None]
-    is_on = ops.eye(rows.dims[-2], k=k, dtype="bool")
-    return ops.where(is_on, rows, convert(padding_value, x.dtype))
+def diag(
+    diagonal: Any, *, k: Any = 0, num_rows: int = -1, num_cols: int = -1, padding_value: Any = 0
+) -> Tensor:
+    """For each vector, the matrix that has it as diagonal `k`. By default that is square."""
+    x, k = convert(diagonal), _one_diagonal(k)
+    least = x.dims[-1] + max(-k, 0), x.dims[-1] + max(k, 0)
+    sizes = [n if n != -1 else low for n, low in zip((num_rows, num_cols), least, strict=True)]
+    if num_rows == num_cols == -1:
+        sizes = [x.dims[-1] + abs(k)] * 2
+    return set_diag(ops.full((*x.dims[:-1], *sizes), padding_value, x.dtype), x, k=k)
 
 
 @op
-def set_diag(input: Any, diagonal: Any) -> Tensor:
-    """The matrices with their main diagonals replaced."""
-    x, values = promote(input, diagonal)
-    rows = ops.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, x.dims[-2] - values.dims[-1])])
-    return ops.where(_offsets(x) == 0, rows[..., None], x)
+def set_diag(input: Any, diagonal: Any, *, k: Any = 0) -> Tensor:
+    """The matrices with their diagonal `k` replaced."""
+    (x, values), k = promote(input, diagonal), _one_diagonal(k)
+    (*stack, height, width), above = x.dims, max(-k, 0)
+    length = smaller(height - above, width - max(k, 0))
+    if values.ndim != len(stack) + 1 or not can_match(values.dims[-1], length):
+        raise ValueError(f"Shape {values.shape} does not fit diagonal {k} of shape {x.shape}.")
+    widths = [(0, 0)] * len(stack) + [(above, height - above - values.dims[-1])]
+    return ops.where(_offsets(x) == k, ops.pad(values, widths)[..., None], x)
 
 
 @op

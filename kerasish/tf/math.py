@@ -16,7 +16,7 @@ from kerasish.core.sizes import as_sizes
 from kerasish.ops import transcendental
 from kerasish.ops.shaping import along, flat_or_axis
 from kerasish.ops.tensors import largest
-from kerasish.tf import special
+from kerasish.tf import special as special
 from kerasish.tf.missing import left_out
 from kerasish.tf.spelling import Op, op, spell
 
@@ -69,30 +69,38 @@ less_equal, greater_equal = map(_binary, (ops.less_equal, ops.greater_equal))
 logical_and, logical_or = map(_binary, (ops.logical_and, ops.logical_or))
 logical_xor, floormod = _binary(ops.logical_xor), mod
 scalar_mul = spell(ops.multiply, "scalar x")
-squared_difference = _binary(lambda x, y: ops.square(ops.subtract(x, y)))
+squared_difference = _binary(lambda x, y: (gap := ops.subtract(x, y)) * ops.conj(gap))
 reciprocal_no_nan = spell(lambda x: ops.divide_no_nan(1, convert(x)))
 multiply_no_nan = _binary(lambda x, y: ops.where(ops.equal(y, 0), 0, x) * y)
 xdivy = _binary(lambda x, y: x / ops.where(ops.equal(x, 0), 1, y))
 xlogy = _binary(lambda x, y: x * ops.log(ops.where(ops.equal(x, 0), 1, y)))
 xlog1py = _binary(lambda x, y: x * ops.log1p(ops.where(ops.equal(x, 0), 0, y)))
-ndtri = spell(lambda x: ops.cast(2**0.5 * ops.erfinv(2 * ops.cast(x, FLOAT64) - 1), ops.dtype(x)))
+ndtri = spell(transcendental.ndtri)
 erfcinv = spell(lambda x: -ndtri(convert(x) / 2) * 0.5**0.5)
 lbeta = spell(lambda x: ops.sum(ops.lgamma(x), -1) - ops.lgamma(ops.sum(x, -1)))
 zero_fraction = spell(lambda x: ops.mean(ops.equal(x, 0)), "value")
 polyval = spell(
     lambda cs, x: functools.reduce(lambda y, c: y * x + c, cs, convert(x) * 0), "coeffs x"
 )
-invert_permutation = spell(lambda x: ops.cast(ops.argsort(x), ops.dtype(x)))
 is_non_decreasing = spell(lambda x: ops.all(ops.diff(ops.ravel(x)) >= 0))
 is_strictly_increasing = spell(lambda x: ops.all(ops.diff(ops.ravel(x)) > 0))
 in_top_k = spell(ops.in_top_k, "targets predictions k")
 
 
 @op
+def invert_permutation(x: Any) -> Tensor:
+    """The order that undoes the order `x`."""
+    order = ops.argsort(x := convert(x))
+    is_whole = x[order] == ops.arange(x.size)
+    order = check(order, is_whole, "The vector is no permutation", "List each index once.")
+    return ops.cast(order, x.dtype)
+
+
+@op
 def divide(x: Any, y: Any) -> Tensor:
     """`x / y`. Integers of 32 bits or more give float64."""
     x, y = promote(x, y)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         x = ops.cast(x, FLOAT64 if x.dtype.bits > 16 else FLOAT32)
     return x / y
 
@@ -127,7 +135,7 @@ def _reduction(function: Op) -> Op:
 
 def _mean(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     """The average. That of integers is an integer, rounded towards zero."""
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         return ops.mean(x, axis, keepdims)
     if x.dtype.kind == "b":
         raise TypeError("reduce_mean received bools. Cast them to a float type first.")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from kerasish import ops, random
 from kerasish.core import GradientTape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
+from kerasish.core.dtypes import limits
 from kerasish.lazy import namespace
 from kerasish.ops.uneven_pools import falling_fit
 from kerasish.tf.math import (
@@ -68,7 +69,7 @@ dropout, _stateless_dropout = seeded(random.dropout, "x rate", noise_shape=None)
 class experimental:
     """Dropout with a seed of its own."""
 
-    stateless_dropout = _stateless_dropout
+    stateless_dropout = staticmethod(_stateless_dropout)
 
 
 scale_regularization_loss = spell(ops.sum, "regularization_loss")
@@ -109,6 +110,9 @@ def compute_average_loss(
 @op
 def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
     """The rows of `params` at `ids`, each clipped to an L2 norm of `max_norm`."""
+    if isinstance(params, (list, tuple)) and all(hasattr(x, "shape") for x in params):
+        only("The number of shards in `params`", len(params), 1)
+        params = params[0]
     rows = gather(params, ids)
     if max_norm is None:
         return rows
@@ -241,12 +245,12 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None) -> Tensor:
     return ops.add(value, ops.reshape(bias, (-1, *[1] * after)))
 
 
-def _padded(x: Tensor, padding: Any, data_format: str | None) -> tuple[Tensor, str]:
+def _padded(x: Tensor, padding: Any, data_format: str | None, fill: Any = 0) -> tuple[Tensor, str]:
     """`x` and the name of its padding. Explicit widths are applied at once."""
     if isinstance(padding, str):
         return x, padding
     per_spatial_axis(padding, x, data_format, (0, 0))
-    return ops.pad(x, padding), "valid"
+    return ops.pad(x, padding, constant_values=fill), "valid"
 
 
 def _convolution(function: Op) -> Op:
@@ -323,8 +327,10 @@ depthwise_conv2d_backprop_filter = _depthwise_backwards(1, "input filter_sizes")
 
 
 def _pooling(function: Op) -> Op:
-    def pool(input: Any, ksize: Any, strides: Any, padding: str, data_format: Any = None) -> Tensor:
+    def pool(input: Any, ksize: Any, strides: Any, padding: Any, data_format: Any = None) -> Tensor:
         x = convert(input)
+        if function is ops.max_pool:
+            x, padding = _padded(x, padding, data_format, limits(x.dtype)[0])
         window, steps = (
             per_spatial_axis(ksize, x, data_format),
             per_spatial_axis(strides, x, data_format),
@@ -347,8 +353,10 @@ def pool(
     strides: Any = None,
     padding: str = "VALID",
     data_format: str | None = None,
+    dilations: Any = None,
 ) -> Tensor:
     """`max_pool` for "MAX", or `avg_pool` for "AVG"."""
+    only("dilations", {1} if dilations is None else set(as_dims(dilations)), {1})
     only("pooling_type", pooling_type, "MAX", "AVG")
     function = max_pool if pooling_type == "MAX" else avg_pool
     return function(input, window_shape, strides, padding, data_format)

@@ -272,6 +272,27 @@ def unicode_encode(input: Any, output_encoding: str) -> Tensor:
 
 
 @op
-def ngrams(data: Any, ngram_width: Any, separator: str = " ") -> Tensor:
-    """Each run of `ngram_width` strings on the last axis, joined. It may be several widths."""
-    return word_runs(as_text(data), np.ravel(ngram_width).tolist(), separator)
+def ngrams(
+    data: Any,
+    ngram_width: Any,
+    separator: str = " ",
+    pad_values: Any = None,
+    padding_width: int | None = None,
+    preserve_short_sequences: bool = False,
+) -> Tensor:
+    """Each run of `ngram_width` strings on the last axis, joined. It may be several widths.
+
+    `pad_values`, one string or one for each end, are added `padding_width` times, and at most
+    so often that each run has one of the data.
+    """
+    only("preserve_short_sequences", preserve_short_sequences, False)
+    x, widths = as_text(data), np.ravel(ngram_width).tolist()
+    if pad_values is None:
+        only("Without `pad_values`, padding_width", padding_width, None)
+        return word_runs(x, widths, separator)
+    ends, runs = ops.broadcast_to(as_text(pad_values), (2,)), []
+    for width in widths:
+        shape = *x.dims[:-1], min(padding_width or width, width - 1)
+        before, after = (ops.broadcast_to(end, shape) for end in ends)
+        runs.append(word_runs(ops.concatenate([before, x, after], -1), [width], separator))
+    return ops.concatenate(runs, -1)

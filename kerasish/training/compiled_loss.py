@@ -13,6 +13,7 @@ from kerasish.losses.weighting import against
 from kerasish.metrics import Mean
 from kerasish.metrics.confusion import is_no_probability
 from kerasish.naming import snake_case
+from kerasish.ops.activations import over_one_unit
 from kerasish.serialization import is_ours
 from kerasish.training.doubts import Doubts
 from kerasish.training.outputs import Outputs, targets_for, unused_name
@@ -85,10 +86,9 @@ def _checked_if_binary(loss: losses.Loss, target: Any, output: Any, weights: Any
 
 
 def _refuse_constant(output: Any) -> None:
-    source = getattr(output, "logits", None)
-    if source and source[:2] == ("softmax", output.ndim - 1) and output.dims[-1] == 1:
+    if kind := over_one_unit(output):
         raise ValueError(
-            f"The output of shape {output.shape} is a softmax over one unit, which is always 1 and "
+            f"The output of shape {output.shape} is a {kind} over one unit, which is constant and "
             'learns nothing. Use "sigmoid" for two classes, or no activation for a regression.'
         )
 

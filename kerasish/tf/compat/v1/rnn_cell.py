@@ -229,3 +229,51 @@ def static_rnn(
         cell, ops.stack(inputs), sequence_length, initial_state, dtype, None, False, True, scope
     )
     return tf.unstack(outputs), state
+
+
+def bidirectional_dynamic_rnn(
+    cell_fw: RNNCell,
+    cell_bw: RNNCell,
+    inputs: Any,
+    sequence_length: Any = None,
+    initial_state_fw: Any = None,
+    initial_state_bw: Any = None,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    swap_memory: bool = False,
+    time_major: bool = False,
+    scope: Any = None,
+) -> tuple[tuple[Tensor, Tensor], tuple[Any, Any]]:
+    """The outputs and the states of `dynamic_rnn` in each direction, within each row's length."""
+
+    def turned(x: Any) -> Tensor:
+        steps = 0 if time_major else 1
+        if sequence_length is None:
+            return ops.flip(x, steps)
+        return tf.reverse_sequence(x, sequence_length, steps, 1 - steps)
+
+    def run(cell: RNNCell, x: Any, state: Any, name: str) -> tuple[Tensor, Any]:
+        return dynamic_rnn(cell, x, sequence_length, state, dtype, None, False, time_major, name)
+
+    with variables.variable_scope(scope or "bidirectional_rnn"):
+        forward, state_fw = run(cell_fw, inputs, initial_state_fw, "fw")
+        backward, state_bw = run(cell_bw, turned(inputs), initial_state_bw, "bw")
+    return (forward, turned(backward)), (state_fw, state_bw)
+
+
+def static_bidirectional_rnn(
+    cell_fw: RNNCell,
+    cell_bw: RNNCell,
+    inputs: Any,
+    initial_state_fw: Any = None,
+    initial_state_bw: Any = None,
+    dtype: Any = None,
+    sequence_length: Any = None,
+    scope: Any = None,
+) -> tuple[list[Tensor], Any, Any]:
+    """For a list of steps: the outputs of both directions side by side, and each last state."""
+    given = ops.stack(inputs), sequence_length, initial_state_fw, initial_state_bw, dtype
+    outputs, states = bidirectional_dynamic_rnn(
+        cell_fw, cell_bw, *given, time_major=True, scope=scope
+    )
+    return tf.unstack(ops.concatenate(outputs, -1)), *states

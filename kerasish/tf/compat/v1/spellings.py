@@ -195,6 +195,11 @@ _OTHERS: dict[str, Any] = {
 }
 
 
+_RECURRENT = (
+    "rnn_cell", "dynamic_rnn", "static_rnn", "bidirectional_dynamic_rnn", "static_bidirectional_rnn"
+)  # fmt: skip
+
+
 class _Family(ModuleType):
     def __getattr__(self, name: str) -> Any:
         return find(f"{self.__name__.rpartition('.')[2]}.{name}")
@@ -215,13 +220,18 @@ def _in_tensorflow_2(path: str) -> Any:
     return found
 
 
+def names() -> list[str]:
+    """The undotted names that `find` knows, apart from old homes of the families' ops."""
+    return [name for name in (*dir(tf), *_MOVED, *_CHANGED, *_OTHERS) if "." not in name]
+
+
 @cache
 def find(path: str) -> Any:
     """The TensorFlow 1 object with this dotted name."""
     family, _, name = path.rpartition(".")
     if path in _OTHERS:
         return _OTHERS[path]
-    if path in ("nn.rnn_cell", "nn.dynamic_rnn", "nn.static_rnn"):
+    if family == "nn" and name in _RECURRENT:
         cells = importlib.import_module(f"{__package__}.rnn_cell")
         return getattr(cells, name, cells)
     if path in _FAMILIES or path == "losses":
