@@ -15,6 +15,7 @@ from kerasish.core.primitives.elementwise import Cast, Elementwise
 from kerasish.core.primitives.reductions import Reduce, neutral
 from kerasish.core.primitives.views import Broadcast, Concatenate, Reshape, SizeValue, Transpose
 from kerasish.core.shapes import Spec, broadcast_dims
+from kerasish.core.tracing import Trace
 
 Rule = Callable[[Node], Node | None]
 
@@ -69,7 +70,7 @@ def simplify(graph: Graph, rules: Rules = rewrites) -> Graph:
             final[node] = make(node, tuple(map(adopt, node.inputs)))
         return final[node]
 
-    with recording_into(None):
+    with recording_into(Trace()):  # Outside a trace, each node would look for its caller.
         return graph.rebuild(make)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from kerasish import tree
 from kerasish.core import Shape
 from kerasish.layers.input_spec import BATCH_HINT, fits
-from kerasish.training.cells import SparseRows, as_array, is_plain
+from kerasish.training.cells import LazyRows, as_array, is_plain, should_stay_lazy
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
 
@@ -23,7 +23,7 @@ def as_batch(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> An
     """One batch, packed as a step receives it."""
     found: list[np.ndarray] = []
     data = _packed(model, x, y, sample_weight, found, is_batch=True)
-    if SparseRows in map(type, found):
+    if LazyRows in map(type, found):
         return tree.map_structure(lambda table: table if table is None else table[:], data)
     return data
 
@@ -98,8 +98,8 @@ def _as_arrays(
             if isinstance(value, dict):
                 return dict(zip(keys, parts, strict=True))
             return parts if isinstance(value, list) else getattr(value, "_make", tuple)(parts)
-        if hasattr(value, "tocsr"):
-            value = SparseRows(value, name)
+        if should_stay_lazy(value):
+            value = LazyRows(value, name)
         else:
             value = as_array(value, name, reader and partial(_takes_text, reader))
     found.append(value)

@@ -11,18 +11,28 @@ from kerasish.core.tensor import Operand
 from kerasish.layers.inputs import is_texts
 
 
-class SparseRows:
-    """A SciPy sparse matrix, of which only the rows that are asked for become dense."""
+class LazyRows:
+    """A table of which only the rows that are asked for become a plain array.
 
-    def __init__(self, matrix: Any, name: str) -> None:
-        self._matrix, self._name = matrix.tocsr(), name
-        self.shape, self.ndim, self.dtype = matrix.shape, matrix.ndim, self[:1].dtype
+    It is a SciPy sparse matrix, or a file's array in a layout that executors cannot read.
+    """
+
+    def __init__(self, table: Any, name: str) -> None:
+        self._table, self._name = table.tocsr() if hasattr(table, "tocsr") else table, name
+        self.shape, self.ndim, self.dtype = table.shape, table.ndim, self[:1].dtype
 
     def __len__(self) -> int:
         return int(self.shape[0])
 
     def __getitem__(self, rows: Any) -> np.ndarray:
-        return as_array(self._matrix[rows].toarray(), self._name)
+        chosen = self._table[rows]
+        return as_array(chosen.toarray() if hasattr(chosen, "toarray") else chosen, self._name)
+
+
+def should_stay_lazy(value: Any) -> bool:
+    """Whether a plain copy of all of `value` might not fit in memory."""
+    is_mapped = isinstance(value, np.memmap) and value.ndim > 1 and value.dtype.kind in "biuf"
+    return hasattr(value, "tocsr") or (is_mapped and not is_plain(value))
 
 
 def is_plain(array: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from kerasish.core.errors import InvalidValue, notify
 from kerasish.core.settings import settings
 from kerasish.data.threads import in_order
 from kerasish.training.arrays import as_batch, as_tables, refuse_one_sample
-from kerasish.training.cells import SparseRows
+from kerasish.training.cells import LazyRows
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.py_dataset import PyDataset
@@ -45,7 +45,7 @@ class Stretch:
     def batch(self, rows: Rows) -> Any:
         """These rows, in the structure of a batch."""
         is_all = len(rows) == len(self.tables[0]) and isinstance(rows, range)
-        if is_all and SparseRows not in map(type, self.tables):
+        if is_all and LazyRows not in map(type, self.tables):
             return self.data
         key = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
         return tree.map_structure(lambda table: table if table is None else table[key], self.data)

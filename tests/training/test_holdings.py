@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kerasish as keras
@@ -217,3 +217,24 @@ def test_training_changes_no_array_of_the_users(executor):
     fit(model, x, y, epochs=1)
     for found, expected in zip([x, *given, *taken], [CLEAN, 1, 1, *kept], strict=True):
         assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", ">f4", "uint8"])
+@pytest.mark.parametrize(("order", "columns"), [("C", 512), ("C", 511), ("F", 512)])
+def test_a_mapped_file_is_never_copied_whole(tmp_path, dtype, order, columns):
+    file = np.memmap(tmp_path / "x", dtype, "w+", shape=(8000, 512), order=order)
+    file[:] = np.random.default_rng(0).integers(3, size=file.shape)
+    x, y = file[:, :columns], file[:, -1]
+
+    def losses(x):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((columns,)), keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        return model.fit(x, y, 100, verbose=0, validation_split=0.1).history["val_loss"]
+
+    expected = losses(np.array(x, order="C"))
+    tracemalloc.start()
+    found, peak = losses(x), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, expected, rtol=1e-5)
+    assert peak < x.nbytes / 2

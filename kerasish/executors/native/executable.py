@@ -1,5 +1,6 @@
 """The native executor's face: a graph that runs as machine code, one batch or many at a call."""
 
+import gc
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -40,8 +41,15 @@ class NativeExecutable(Executable):
 
     @cached_property
     def runner(self) -> Runner:
-        with recording_into(None):
-            return Runner(make_plan(outline(self.graph, self.target), self.target))
+        # Planning makes many objects that last, which the collector would scan again and again.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with recording_into(None):
+                return Runner(make_plan(outline(self.graph, self.target), self.target))
+        finally:
+            if was_collecting:
+                gc.enable()
 
     @cached_property
     def _forms(self) -> list[Layout]:

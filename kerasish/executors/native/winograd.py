@@ -49,7 +49,7 @@ def suits(node: Node) -> bool:
 
 def _combined(weights: Sequence[float], values: Sequence[Tensor]) -> Tensor:
     # Positive terms first, so that nothing is negated unless all are negative.
-    terms = [(w, x * abs(w)) for w, x in zip(weights, values, strict=True) if w]
+    terms = [(w, x if abs(w) == 1 else x * abs(w)) for w, x in zip(weights, values, strict=True) if w]
     (sign, total), *rest = sorted(terms, key=lambda term: term[0] < 0)
     total = total if sign > 0 else -total
     for weight, value in rest:
@@ -60,7 +60,8 @@ def _combined(weights: Sequence[float], values: Sequence[Tensor]) -> Tensor:
 def _transformed(matrix: _Matrix, element: Callable[[int, int], Tensor]) -> list[Tensor]:
     """`matrix @ grid @ matrix.T` row by row, where `grid[i][j]` is `element(i, j)`."""
     span = range(len(matrix[0]))
-    half = [[_combined(row, [element(i, j) for i in span]) for j in span] for row in matrix]
+    columns = [[element(i, j) for i in span] for j in span]
+    half = [[_combined(row, column) for column in columns] for row in matrix]
     return [_combined(row, line) for line in half for row in matrix]
 
 
