@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kerasish.core.dtypes import BOOL
 from kerasish.core.graph import Node
 from kerasish.core.primitive import Primitive
-from kerasish.core.primitives.control import Control
+from kerasish.core.primitives.control import Cond, Control, Scan
 from kerasish.core.primitives.convolution import Windows
 from kerasish.core.primitives.elementwise import Elementwise
 from kerasish.core.primitives.reductions import Reduce
@@ -115,6 +115,18 @@ class Nested(Native):
 
     def infer(self, *operands: Spec) -> Spec:
         return Spec((), BOOL)
+
+
+def operands_of(nested: Node, body: int) -> list[Node | None]:
+    """The operand that each of a body's `passed` buffers is, or is a row of. `None` is the flag."""
+    control, operands = nested.primitive.control, list[Node | None](nested.inputs)
+    results = len(control.results)
+    if isinstance(control, Cond):
+        return operands[results + 1 :] + operands[:results]
+    if not isinstance(control, Scan):
+        return operands if body else [*operands, None]
+    end, carries = results + control.sequences, control.carries
+    return operands[results:end] + operands[carries:results] + operands[:carries] + operands[end:]
 
 
 @dataclass(frozen=True)

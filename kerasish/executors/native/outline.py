@@ -1,5 +1,6 @@
 """A graph's kernels and buffers, before any code is emitted; loops have outlines of their own."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from kerasish.core.graph import Constant, Graph, Node
@@ -9,7 +10,8 @@ from kerasish.executors.native.grouping import Group, group
 from kerasish.executors.native.layouts import Buffer, choose_layouts, layout
 from kerasish.executors.native.lowering import lower
 from kerasish.executors.native.merging import merge
-from kerasish.executors.native.nodes import Copy, InPlace, Nested, OnHost, original
+from kerasish.executors.native.nodes import Copy, InPlace, Nested, OnHost, operands_of, original
+from kerasish.executors.native.slicing import Region, slice_scan
 from kerasish.executors.native.target import Target
 
 
@@ -22,6 +24,8 @@ class Outline:
     groups: list[Group]
     buffers: dict[Node, Buffer]
     bodies: dict[Node, list["Outline"]]
+    # All of the groups, if this is the body of a scan whose rows are independent.
+    region: Region | None = None
 
     @property
     def moving(self) -> int:
@@ -53,19 +57,7 @@ def _body_graphs(nested: Node) -> list[Graph]:
     return [step] if isinstance(control, Scan) else [control.condition, step]
 
 
-def operands_of(nested: Node, body: int) -> list[Node | None]:
-    """The operand that each of a body's `passed` buffers is, or is a row of. `None` is the flag."""
-    control, operands = nested.primitive.control, list[Node | None](nested.inputs)
-    results = len(control.results)
-    if isinstance(control, Cond):
-        return operands[results + 1 :] + operands[:results]
-    if not isinstance(control, Scan):
-        return operands if body else [*operands, None]
-    end, carries = results + control.sequences, control.carries
-    return operands[results:end] + operands[carries:results] + operands[:carries] + operands[end:]
-
-
-def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -> Outline:
+def outline(graph: Graph, target: Target, fixed: Iterable[int] = ()) -> Outline:
     """Runs the passes that decide on kernels and layouts. State at the places `fixed` is plain."""
     batch = batch_of(graph)
     graph = lower(graph, batch)
@@ -76,7 +68,7 @@ def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -
     bodies: dict[Node, list[Outline]] = {}
     for node in graph.nodes:
         if isinstance(node.primitive, Nested):
-            bodies[node] = [_body(node, *pair, target) for pair in enumerate(_body_graphs(node))]
+            bodies[node] = [_body(node, body, target) for body in _body_graphs(node)]
             for number, body in enumerate(bodies[node]):
                 state = zip(body.graph.state[::-1], operands_of(node, number)[::-1], strict=False)
                 layouts |= {outer: body.buffers[inner].layout for inner, outer in state if outer}
@@ -94,14 +86,17 @@ def outline(graph: Graph, target: Target, fixed: frozenset[int] = frozenset()) -
     return Outline(graph, batch, groups, buffers, bodies)
 
 
-def _body(nested: Node, number: int, graph: Graph, target: Target) -> Outline:
+def _body(nested: Node, graph: Graph, target: Target) -> Outline:
     """A scan's captured copies take the layout that its body likes. All else is plain."""
     control = nested.primitive.control
-    operands = operands_of(nested, number)[len(graph.arguments) + len(graph.outputs) :]
-    fixed = {
+    if not isinstance(control, Scan):
+        return outline(graph, target, range(len(graph.state)))
+    operands = operands_of(nested, 0)[len(graph.arguments) + len(graph.outputs) :]
+    fixed = [
         place
         for place, operand in enumerate(operands)
-        if not (isinstance(control, Scan) and place >= control.carries)
-        or not (operand and isinstance(operand.primitive, Copy))
-    }
-    return outline(graph, target, frozenset(fixed))
+        if place < control.carries or not (operand and isinstance(operand.primitive, Copy))
+    ]
+    body = outline(graph, target, fixed)
+    body.region = slice_scan(control, body)
+    return body

@@ -21,9 +21,9 @@ from kerasish.executors.native.kernels import kernel_of
 from kerasish.executors.native.layouts import Buffer, layout
 from kerasish.executors.native.linker import Routine
 from kerasish.executors.native.memory import arrange, whole_lines
-from kerasish.executors.native.nodes import After, Nested, OnHost
-from kerasish.executors.native.outline import Outline, operands_of
-from kerasish.executors.native.slicing import Region, find_regions, slice_scan
+from kerasish.executors.native.nodes import After, Nested, OnHost, operands_of
+from kerasish.executors.native.outline import Outline
+from kerasish.executors.native.slicing import Region, find_regions
 from kerasish.executors.native.target import SCRATCH_BYTES, Target
 
 # Handing work to another thread costs about a thousand cycles, and moving its data costs more.
@@ -154,7 +154,7 @@ def _scan(
     node = group.roots[0]
     scan, (body,) = node.primitive.control, outline.bodies[node]
     outer = [(sliced or outline.buffers)[operand] for operand in operands_of(node, 0) if operand]
-    region = slice_scan(node, body)
+    region = body.region
     calls = _sliced_calls(region, body, target) if region else _calls(body, target)
     plan = Plan(calls, [*body.passed, SLICE_NUMBER], body.moving, target)
     passed = []
@@ -172,15 +172,11 @@ def _scan(
     return _over_slices([call], strides, region.slices, target)
 
 
-def _nested(group: Group, outline: Outline, target: Target) -> Call:
+def _branch_or_loop(group: Group, outline: Outline, target: Target) -> Call:
+    """The call of a `Cond` or a `While`. Each has two bodies, and a flag that decides."""
     node = group.roots[0]
-    if isinstance(node.primitive.control, Scan):
-        return _scan(group, outline, target)
-    control, bodies, flag = (
-        node.primitive.control,
-        outline.bodies[node],
-        Buffer(layout(Spec((), BOOL))),
-    )
+    control, bodies = node.primitive.control, outline.bodies[node]
+    flag = Buffer(layout(Spec((), BOOL)))
     outer = [
         [outline.buffers[x] if x else flag for x in operands_of(node, number)]
         for number in range(len(bodies))
@@ -203,7 +199,8 @@ def _calls(outline: Outline, target: Target) -> list[Call]:
         if isinstance(step, Region):
             calls.append(_region(step, outline, target))
         elif isinstance((root := step.roots[0]).primitive, Nested):
-            calls.append(_nested(step, outline, target))
+            make = _scan if isinstance(root.primitive.control, Scan) else _branch_or_loop
+            calls.append(make(step, outline, target))
         elif isinstance(root.primitive, OnHost):
             buffers = [outline.buffers[node] for node in (*root.inputs, root)]
             calls.append(Call(step, driver.call_python(), [HostStep(root), *buffers]))

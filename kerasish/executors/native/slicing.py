@@ -5,11 +5,13 @@ next one reads it, most buffers shrink to one slice, and nobody waits between th
 whose rows are independent runs all of its steps for a slice in the same way.
 """
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kerasish.core.graph import Node
 from kerasish.core.primitives.control import Scan
@@ -19,8 +21,10 @@ from kerasish.executors.native.body import Body, Cut
 from kerasish.executors.native.grouping import Group
 from kerasish.executors.native.indices import ZERO, Axis, Index, Position, Quotient
 from kerasish.executors.native.layouts import Buffer, layout
-from kerasish.executors.native.nodes import After, Assert, Blank, Nested, OnHost
-from kerasish.executors.native.outline import Outline, operands_of
+from kerasish.executors.native.nodes import After, Assert, Blank, Nested, OnHost, operands_of
+
+if TYPE_CHECKING:
+    from kerasish.executors.native.outline import Outline
 
 # Slicing pays when it keeps this many bytes out of memory.
 _SMALLEST_SAVING = 1 << 21
@@ -146,7 +150,7 @@ def _slice(
 
 def _slice_loop(nested: Node, outline: Outline, batch: Batch) -> _Slicing | None:
     body = outline.bodies[nested][0]
-    region = slice_scan(nested, body)
+    region = body.region
     if not region or region.slices != batch.slices:
         return None
     found, whole = {}, set()
@@ -182,13 +186,12 @@ def _region(slicings: Mapping[Group, _Slicing], outline: Outline) -> Region | No
     return Region({g: Cut(x.cut.axis, slices) for g, x in slicings.items()}, slices, axes, local)
 
 
-def slice_scan(nested: Node, body: Outline) -> Region | None:
+def slice_scan(scan: Scan, body: Outline) -> Region | None:
     """All of a scan's `body` as one region, if its rows are independent.
 
     A body that can fail is left to the caller's thread, which is where a failure is noticed.
     """
-    scan = nested.primitive.control
-    if not isinstance(scan, Scan) or scan.has_effect or not body.graph.updates or body.bodies:
+    if scan.has_effect or not body.graph.updates or body.bodies:
         return None
     batch = looped((body.graph.state[0].spec.dims or (1,))[0])
     slicings: dict[Group, _Slicing] = {}
