@@ -1,4 +1,4 @@
-"""Images to the bytes of their files, and back, through Pillow.
+"""Images to the bytes of their files, and back.
 
 An image's shape depends on the data, so these run eagerly.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from kerasish import ops
 from kerasish.core import Tensor, as_dtype, convert
 from kerasish.core.dtypes import UINT8, UINT16
-from kerasish.data.codecs import MODES, image_of, opened_image, pixels_of
+from kerasish.data.codecs import MODES, image_of, opened_image, pixels_of, plain_pixels
 from kerasish.ops.text import as_text
 from kerasish.tf.spelling import only, op
 
@@ -40,11 +40,16 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Tenso
     return ops.saturate_cast(x, dtype) * (new // old)
 
 
-def _decoded(contents: Any, channels: int | None, dtype: Any, animated: Any = ()) -> Tensor:
+def _decoded(
+    contents: Any, channels: int | None, dtype: Any, animated: Any = (), is_accurate: bool = False
+) -> Tensor:
     from PIL import ImageSequence
 
     only("channels", channels, None, 0, *MODES)
     data = as_text(contents).item()
+    is_plain = not is_accurate and as_dtype(dtype) is not UINT16
+    if is_plain and (pixels := plain_pixels(data, channels)) is not None:
+        return convert_image_dtype(Tensor(pixels), dtype)
     problem = (
         f"These {len(data)} bytes, which start with {data[:24]!r}, are no whole image in one of "
         f"the formats {', '.join(_FORMATS)}"
@@ -82,10 +87,10 @@ def decode_png(contents: Any, channels: int = 0, dtype: Any = UINT8) -> Tensor:
 def decode_jpeg(
     contents: Any, channels: int = 0, ratio: int = 1, *, dct_method: str = ""
 ) -> Tensor:
-    """`decode_image` for one frame, always by the accurate transform."""
+    """`decode_image` for one frame. `dct_method` picks the fast or the accurate transform."""
     only("ratio", ratio, 1)
-    only("dct_method", dct_method, "", "INTEGER_ACCURATE")
-    return _decoded(contents, channels, UINT8)
+    only("dct_method", dct_method, "", "INTEGER_FAST", "INTEGER_ACCURATE")
+    return _decoded(contents, channels, UINT8, is_accurate=dct_method == "INTEGER_ACCURATE")
 
 
 decode_bmp = decode_png

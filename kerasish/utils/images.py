@@ -1,5 +1,6 @@
 """Between image files, Pillow's images and arrays."""
 
+import io
 import os
 from contextlib import nullcontext
 from typing import Any
@@ -12,13 +13,22 @@ from kerasish.core.errors import notify
 from kerasish.core.settings import settings
 from kerasish.core.tensor import Operand
 from kerasish.data.arguments import at_least, one_of
-from kerasish.data.codecs import MODES, image_of, opened_image, pixels_of
+from kerasish.data.codecs import (
+    MODES,
+    has_metadata,
+    image_of,
+    opened_image,
+    pixels_of,
+    plain_pixels,
+)
 from kerasish.ops.tensors import as_float
 from kerasish.ops.windows import checked_format
 
 EXTENSIONS = ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"
 # Not all that Pillow knows, since it would run Ghostscript on what turns out to be PostScript.
 _FORMATS = "JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000", "ICO", "PCX", "TGA"
+_FIX = "Remove it, or save it again."
+_ORIENTATION = 0x0112
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 _FILTERS = "nearest", "bilinear", "bicubic", "hamming", "box", "lanczos"
 
@@ -51,7 +61,7 @@ def read_image(path: Any, channels: int, keeps_depth: bool = False) -> Any:
     problem = f"{os.fsdecode(path) if is_path else 'The stream'} is no whole image"
     with (
         open(path, "rb") if is_path else nullcontext(path) as file,
-        opened_image(file, _FORMATS, problem, "Remove it, or save it again.") as image,
+        opened_image(file, _FORMATS, problem, _FIX) as image,
     ):
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
@@ -59,6 +69,21 @@ def read_image(path: Any, channels: int, keeps_depth: bool = False) -> Any:
             return image
         pixels = pixels_of(image, channels)
     return image_of(pixels if keeps_depth or pixels.itemsize == 1 else (pixels >> 8).astype("u1"))
+
+
+def read_pixels(path: str, channels: int) -> np.ndarray:
+    """The `(height, width, channels)` bytes of `read_image`, but sooner for most files."""
+    with open(path, "rb", 0) as file:
+        data = file.read()
+    if (pixels := plain_pixels(data, channels)) is None:
+        return np.atleast_3d(read_image(path, channels))
+    if not has_metadata(data):
+        return pixels
+    with opened_image(io.BytesIO(data), _FORMATS, f"{path} is no whole image", _FIX) as image:
+        orientation = image.getexif().get(_ORIENTATION)
+    pixels = pixels[::-1] if orientation in (3, 4, 6, 7) else pixels
+    pixels = pixels[:, ::-1] if orientation in (2, 3, 7, 8) else pixels
+    return pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
 
 
 def load_img(

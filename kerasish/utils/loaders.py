@@ -9,57 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from kerasish.core import Tensor
 from kerasish.core.dtypes import FLOAT32, STRING
 from kerasish.data.arguments import at_least, one_of
 from kerasish.data.codecs import read_wav
 from kerasish.data.elements import Form
 from kerasish.data.streams import padded
 from kerasish.data.text import lines_of
-from kerasish.ops.image.resampling import KERNELS, resample
+from kerasish.ops.image.resampling import KERNELS
 from kerasish.ops.text import encoded
 from kerasish.ops.windows import checked_format
 from kerasish.utils.folders import Folder
-from kerasish.utils.images import EXTENSIONS, channels_of, height_and_width, middle_box, read_image
-
-
-def _neighbours(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
-    """The two old pixels around each new one, and the share of the second."""
-    places = ((np.arange(new) + 0.5) * (old / new) - 0.5).clip(0, old - 1)
-    below = places.astype(np.intp)
-    return np.array([below, np.minimum(below + 1, old - 1)]), (places - below).astype("float32")
-
-
-def _resized(x: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    if interpolation != "bilinear" or x.shape[:2] == size:
-        return resample(Tensor(x), dict(enumerate(size)), interpolation).concrete()
-    # Picking the bytes first, and blending in place, is several times as fast as the eager ops.
-    (rows, down), (columns, across) = map(_neighbours, x.shape, size)
-    channels, lines = x.shape[2], x.reshape(len(x), -1)[rows]
-    starts = (columns[..., None] * channels + np.arange(channels)).reshape(2, -1)
-    pair: Any = [lines.take(indices, 2, mode="clip").astype("float32") for indices in starts]
-    for share in across.repeat(channels), down[:, None]:
-        low, pair = pair
-        pair -= low
-        pair *= share
-        pair += low
-    return pair.reshape(*size, channels)
-
-
-def _cropped_to(x: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    left, top, right, bottom = middle_box(x.shape[0], x.shape[1], size)
-    return _resized(x[top:bottom, left:right], size, interpolation)
-
-
-def _padded_to(x: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    """The image resized to fit `size` undistorted, in the middle of zeros."""
-    sides = list(zip(x.shape, size, strict=False))
-    old, new = max(sides, key=lambda pair: pair[0] / pair[1])
-    height, width = (max(1, side * new // old) for side, _ in sides)
-    top, left = ((goal * old - side * new) // (2 * old) for side, goal in sides)
-    out = np.zeros((*size, x.shape[-1]), "float32")
-    out[top : top + height, left : left + width] = _resized(x, (height, width), interpolation)
-    return out
+from kerasish.utils.images import EXTENSIONS, channels_of, height_and_width, read_pixels
+from kerasish.utils.resizing import cropped_to, padded_to, resized
 
 
 def image_dataset_from_directory(
@@ -89,10 +50,10 @@ def image_dataset_from_directory(
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("Either crop to the aspect ratio or pad to it, but not both.")
     axes = (0, 1, 2) if checked_format(data_format) == "channels_last" else (2, 0, 1)
-    fit = _padded_to if pad_to_aspect_ratio else _cropped_to if crop_to_aspect_ratio else _resized
+    fit = padded_to if pad_to_aspect_ratio else cropped_to if crop_to_aspect_ratio else resized
 
     def read(path: str) -> np.ndarray:
-        return fit(np.atleast_3d(read_image(path, channels)), size, method).transpose(axes)
+        return fit(read_pixels(path, channels), size, method).transpose(axes)
 
     form = Form(tuple((*size, channels)[axis] for axis in axes), FLOAT32)
     return folder.datasets(EXTENSIONS, read, form)

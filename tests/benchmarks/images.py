@@ -29,13 +29,15 @@ def fill(folder, count, side, kind):
 
 
 def rate(count, one_pass):
+    """Images a second, and microseconds of all cores for each."""
     times = []
     for _ in range(5):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         for _ in one_pass():
             pass
-        times.append(time.perf_counter() - start)
-    return round(count / min(times))
+        times.append([time.perf_counter(), time.process_time()] - start)
+    wall, cpu = np.min(times, 0) / count
+    return f"{1 / wall:.0f} ({cpu * 1e6:.0f} us)"
 
 
 for count, side, kind, size in (

@@ -73,6 +73,40 @@ def test_a_broken_image_is_named(tmp_path, size):
         utils.load_img(tmp_path / "a" / "cut.png")
 
 
+@pytest.mark.parametrize("mode", ["grayscale", "rgb", "rgba"])
+def test_the_quick_decoders_agree_with_pillow(tmp_path, mode):
+    photo = Image.fromarray(PIXELS[:2, :3]).resize((40, 40))
+    for orientation in range(1, 9):
+        (exif := Image.Exif())[0x0112] = orientation
+        photo.save(tmp_path / f"{orientation}.jpg", exif=exif)
+    photo.save(tmp_path / "progressive.jpg", progressive=True, comment="x")
+    for kind in "L", "RGB", "CMYK":
+        photo.convert(kind).save(tmp_path / f"{kind}.jpg")
+    for kind in "L", "RGB", "RGBA":
+        photo.convert(kind).save(tmp_path / f"{kind}.png")
+    options = {"color_mode": mode, "image_size": (20, 20), "batch_size": None, "shuffle": False}
+    dataset = utils.image_dataset_from_directory(tmp_path, None, **options)
+    for path, found in zip(dataset.file_paths, dataset, strict=True):
+        whole = utils.img_to_array(utils.load_img(path, color_mode=mode))
+        expected = whole.reshape(20, 2, 20, 2, -1).mean((1, 3))
+        assert_allclose(found, expected, atol=5 if path.endswith("jpg") else 0, err_msg=path)
+
+
+def test_a_cut_jpeg_is_named(tmp_path):
+    Image.fromarray(PIXELS).resize((90, 60)).save(file := io.BytesIO(), "jpeg")
+    put(tmp_path / "a" / "cut.jpg", file.getvalue()[:-300])
+    with pytest.raises(ValueError, match=r"cut\.jpg is no whole image"):
+        list(utils.image_dataset_from_directory(tmp_path))
+
+
+def test_a_padded_image_lies_amid_zeros(tmp_path):
+    Image.fromarray(PIXELS).save(tmp_path / "x.png")
+    options = {"image_size": (12, 12), "pad_to_aspect_ratio": True, "batch_size": None}
+    [found] = utils.image_dataset_from_directory(tmp_path, None, **options)
+    inner = keras.ops.image.resize(np.float32(PIXELS), (8, 12))
+    assert_allclose(found, np.pad(inner, [(2, 2), (0, 0), (0, 0)]), atol=1e-3)
+
+
 @pytest.mark.parametrize("size", [(4, 4), (13, 5), (4, 15)])
 def test_images_are_resized_as_by_keras(tmp_path, size):
     Image.fromarray(PIXELS).save(tmp_path / "x.png")
