@@ -41,7 +41,7 @@ def groups_of(model: Model, with_optimizer: bool) -> dict[str, Any]:
     return groups
 
 
-def _names(group: Group, attribute: str) -> list[str]:
+def names_in(group: Group, attribute: str) -> list[str]:
     """A list of names, which is in numbered parts if it is long."""
     attributes = group.attributes
     names, part = list(attributes.get(attribute, ())), 0
@@ -52,13 +52,13 @@ def _names(group: Group, attribute: str) -> list[str]:
 
 
 def _datasets(group: Group) -> dict[str, Any]:
-    return {name: group.at(name) for name in _names(group, "weight_names")}
+    return {name: group.at(name) for name in names_in(group, "weight_names")}
 
 
 def _pairs(model: Model, root: Group, by_name: bool) -> list[tuple[Any, list[Variable], Any]]:
     """Each layer with its weights and the file's datasets for them."""
     root = root.get("model_weights", root)
-    saved = {name: _datasets(root.at(name)) for name in _names(root, "layer_names")}
+    saved = {name: _datasets(root.at(name)) for name in names_in(root, "layer_names")}
     if by_name:
         pairs = [(x, _ordered(x), saved[x.name]) for x in model.layers if x.name in saved]
         if not any(datasets for _, _, datasets in pairs):

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import json
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -69,6 +70,42 @@ def test_public_weights_come_through_the_cache(host):
     model = applications.MobileNetV2(alpha=0.35, include_top=False, input_tensor=scaled)
     assert model.input is start and (host / "cache" / "models" / name).exists()
     assert all(map(np.array_equal, model.get_weights(), reference.get_weights()))
+
+
+def test_efficientnet_weights_mean_the_same_with_and_without_the_extra_layer(tmp_path, monkeypatch):
+    def stem(weights):
+        """The network as far as its first convolution, so that the files are small."""
+        x = kerasish.Input((32, 32, 3))
+        full = applications.efficientnet._body(1.0, 0.1, x, weights == "imagenet")
+        return kerasish.Model(x, kerasish.Model(x, full).get_layer("stem_conv").output)
+
+    def nested(base):
+        return kerasish.Sequential([kerasish.Input((32, 32, 3)), base])
+
+    x = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3))
+    trained, plain = stem("imagenet"), stem(None)
+    weights = [imagenet_utils.MEAN, imagenet_utils.DEVIATION, *trained.get_weights()[2:]]
+    trained.set_weights(weights)
+    expected = trained(x)
+    for name, wrap in ("a.weights.h5", nested), ("a.keras", nested), ("a.h5", lambda m: m):
+        for source, target in (trained, plain), (plain, stem("imagenet")):
+            (wrap(source).save_weights if "weights" in name else wrap(source).save)(tmp_path / name)
+            wrap(target).load_weights(tmp_path / name)
+            assert_allclose(target(x), expected, atol=1e-4)
+    nested(trained).save(path := tmp_path / "old.h5")
+    with h5py.File(path, "a") as file:  # What is left is all that Keras writes.
+        del file["layers"], file["vars"], file.attrs["kerasish"]
+    with pytest.warns(UserWarning, match='weights="imagenet"'):
+        nested(plain).load_weights(path)
+    # The public files lack the layer that they need, unlike a model that was trained without it.
+    plain.save(path)
+    plain.load_weights(path)
+    assert_allclose(plain.get_weights()[1], imagenet_utils.DEVIATION)
+    checksum = hashlib.md5(path.read_bytes()).hexdigest()
+    monkeypatch.setitem(files.efficientnet.HASHES, "efficientnetb0", (checksum, ""))
+    for model in plain, trained:
+        model.load_weights(path)
+        assert_allclose(model(x), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
