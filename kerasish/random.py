@@ -61,9 +61,14 @@ class SeedGenerator(Configurable):
 
     def next(self, ordered: bool = True) -> Tensor:
         """The current state. The counter then moves on: by 1, or far if not `ordered`."""
+        if context.generator is not None and context.generator is not self:
+            context.generator.await_turn()
         key = self.state.read()
         self.state.assign(key + _STEPS[ordered])
         return key
+
+    def await_turn(self) -> None:
+        """Lets a thread that has this as its own generator wait before it draws from another."""
 
 
 class _Streams(dict[int, SeedGenerator]):

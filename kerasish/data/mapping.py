@@ -2,7 +2,9 @@
 
 import dis
 import os
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -84,6 +86,23 @@ class _Trace(NamedTuple):
     graph: Graph
     variables: list[Variable]
     forms: Any
+
+
+class _Turn(SeedGenerator):
+    """The generator of one call in a thread, which draws from others only after `earlier` calls.
+
+    Otherwise two layers with one seed, as for images and their masks, would fall out of step.
+    """
+
+    _unguarded = frozenset({"_earlier"})
+
+    def __init__(self, seed: int, earlier: tuple[threading.Event, ...]) -> None:
+        super().__init__(seed, "map_seed_generator")
+        self._earlier = earlier
+
+    def await_turn(self) -> None:
+        for ending in self._earlier:
+            ending.wait()
 
 
 class Mapper:
@@ -184,19 +203,30 @@ class Mapper:
     def _in_threads(self, blocks: Iterator[Block]) -> Pairs:
         """Each call has its own seed, so that the threads' timing changes no result."""
 
-        def work(numbered: tuple[int, Block]) -> tuple[Block, Block]:
-            return self._eagerly(numbered[1], SeedGenerator(numbered[0], "map_seed_generator"))
+        def calls(first_seed: int) -> Iterator[tuple[Block, _Turn, threading.Event]]:
+            endings = deque[threading.Event](maxlen=2 * workers)
+            singles = (single for block in blocks for single in block.pieces(1))
+            for own_seed, single in enumerate(singles, first_seed):
+                turn = _Turn(own_seed, tuple(endings))
+                endings.append(threading.Event())
+                yield single, turn, endings[-1]
 
+        def work(job: tuple[Block, _Turn, threading.Event]) -> tuple[Block, Block]:
+            single, turn, ending = job
+            try:
+                return self._eagerly(single, turn)
+            finally:
+                ending.set()
+
+        workers = min(os.cpu_count() or 1, 8) if self._workers == AUTOTUNE else self._workers
         seed, count = self._generator.next().tolist()
-        singles = (single for block in blocks for single in block.pieces(1))
-        jobs = enumerate(singles, (count << 32) + seed)
+        jobs = calls((count << 32) + seed)
         # The first calls build any layers alone, and show what one costs.
         seconds = []
         for job in islice(jobs, 3):
             start, pair = time.perf_counter(), work(job)
             seconds.append(time.perf_counter() - start)
             yield pair
-        workers = min(os.cpu_count() or 1, 8) if self._workers == AUTOTUNE else self._workers
         if self._workers == AUTOTUNE and min(seconds) < _SECONDS_WORTH_A_THREAD:
             yield from map(work, jobs)
         else:

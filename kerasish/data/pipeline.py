@@ -39,7 +39,7 @@ class Pipeline:
     # What a compiled function could read from a dataset is refused when it tries.
     _unguarded = frozenset(
         {"_blocks", "_count", "_derive", "_inputs", "_is_sure", "_forms", "_passes", "_is_slow"}
-        | {"_moved", "_options", "_role"}
+        | {"_moved", "_options", "_role", "_sample"}
     )
     # How many shuffled passes have begun.
     _passes = 0
@@ -70,20 +70,32 @@ class Pipeline:
     def _forms(self) -> Any:
         if self._derive:
             return self._derive(*[x._forms for x in self._inputs])
+        if not self._sample:
+            raise ValueError("This dataset is empty, so the spec of its elements is not known.")
+        forms = reduce(lambda a, b: each(Form.joined, a, b), self._sample)
+        given = [form for x in self._inputs for form in parts(x._forms)]
+        is_open = given and all(form.shape and form.shape[0] is None for form in given)
+        if is_open and all(x._has_batches() for x in self._inputs):
+            # They come from batches, of which the last may be smaller.
+            return each(lambda form: form.unbatched().batched(None) if form.shape else form, forms)
+        return forms
+
+    @cached_property
+    def _sample(self) -> list[Any]:
+        """The forms of the first elements."""
         # Looking must not change the next shuffle, which another dataset's may have to match.
         upstream = self._upstream()
         passes = [pipeline._passes for pipeline in upstream]
         seen = [forms_of(element) for element in islice(elements_of(self._blocks()), _SAMPLED)]
         for pipeline, number in zip(upstream, passes, strict=True):
             pipeline._passes = number
-        if not seen:
-            raise ValueError("This dataset is empty, so the spec of its elements is not known.")
-        forms = reduce(lambda a, b: each(Form.joined, a, b), seen)
-        given = [form for x in self._inputs for form in parts(x._forms)]
-        if given and all(form.shape and form.shape[0] is None for form in given):
-            # They come from batches, of which the last may be smaller.
-            return each(lambda form: form.unbatched().batched(None) if form.shape else form, forms)
-        return forms
+        return seen
+
+    def _has_batches(self) -> bool:
+        """Whether first sizes act as those of batches, and not as the heights of photos do."""
+        sizes = [{form.shape[0] for form in parts(forms)} for forms in self._sample]
+        is_whole = len(sizes) < _SAMPLED
+        return len(set().union(*(sizes[:-1] if is_whole else sizes))) <= 1
 
     @property
     def _sure_forms(self) -> Any:
