@@ -31,6 +31,8 @@ Compiler = Callable[[Graph], Executable]
 # The prefix runs on at most this many rows, or bytes of results, at a time.
 _ROWS, _BYTES = 2048, 1 << 23
 _KEPT_BYTES = 1 << 28
+# Texts of free length give batches of hundreds of widths, and a plan costs tens of steps.
+_KEPT_PLANS = 1024
 
 
 def _touches_text(node: Node) -> bool:
@@ -83,7 +85,7 @@ class TextExecutable(Executable):
         self._rest = _starting_at(passed, replace(graph, effects=tuple(effects)))
         self._compile = compile
         self._is_static = all(is_static(node.spec.dims) for node in passed)
-        self._for_shapes = lru_cache(64)(self._compiled)
+        self._for_shapes = lru_cache(_KEPT_PLANS)(self._compiled)
 
     def _compiled(self, shapes: tuple[Dims, ...]) -> Executable:
         with recording_into(None):
