@@ -12,6 +12,8 @@ from kerasish.core.shapes import Symbolic
 from kerasish.core.tensor import Operand, Tensor
 
 _SCALAR_RANK = {bool: 0, int: 1, float: 2}
+# Every float type holds this.
+_SAFE_FLOAT = 6e4
 
 
 def convert(value: Any, dtype: Any = None) -> Tensor:
@@ -22,6 +24,8 @@ def convert(value: Any, dtype: Any = None) -> Tensor:
     if type(value) is not Tensor:
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             tensor = Tensor(value.astype(dtypes.FROM_NUMPY[value.dtype].numpy, "C"))
+        elif type(dtype) is DType and _takes(dtype, value) and abs(value) <= _SAFE_FLOAT:
+            return Tensor(np.array(value, dtype.numpy))
         elif isinstance(value, core.Variable):
             tensor = value.read(dtype is not None)
         elif isinstance(value, Symbolic):
@@ -88,7 +92,7 @@ def _holds_tensors(value: Any) -> bool:
 
 def _scalar(value: Any, dtype: DType) -> Tensor:
     # NumPy would warn if a float overflowed, and would put a number among strings.
-    if (dtype.kind == "f" and abs(value) > 6e4) or dtype is STRING:
+    if (dtype.kind == "f" and abs(value) > _SAFE_FLOAT) or dtype is STRING:
         return convert(value, dtype)
     return Tensor(np.array(value, dtype.numpy))
 
@@ -111,6 +115,8 @@ def promote(*values: Any) -> list[Tensor]:
             if type(second) is Tensor:
                 if second.dtype is first.dtype:
                     return [first, second]
+                dtype = dtypes.promote(first.dtype, second.dtype)
+                return [convert(first, dtype), convert(second, dtype)]
             elif _takes(first.dtype, second):
                 return [first, _scalar(second, first.dtype)]
         elif type(second) is Tensor and _takes(second.dtype, first):

@@ -4,6 +4,7 @@ NumPy would make a pass over memory, on one core, for each op. A tensor that wai
 and its operands. It has no effects and cannot fail, so nobody can tell when it was computed.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from kerasish.core.tensor import LARGE, Tensor
 # These bound what is computed again for each reader, and the memory that is held meanwhile.
 _MOST_OPS = 48
 _MOST_LARGE_INPUTS = 6
+_NONE: frozenset[int] = frozenset()
 
 
 class Recipe(NamedTuple):
@@ -24,8 +26,8 @@ class Recipe(NamedTuple):
 
     primitive: Primitive
     operands: Sequence[Tensor]
-    ops: frozenset[int] = frozenset()
-    inputs: frozenset[int] = frozenset()
+    ops: frozenset[int] = _NONE
+    inputs: frozenset[int] = _NONE
 
     def run(self) -> np.ndarray:
         """The values, from one graph of all that is still waiting."""
@@ -65,28 +67,27 @@ def without_repeats(array: np.ndarray) -> np.ndarray:
 
 def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
     """The result for operands with values, unless it is one for the NumPy rule."""
-    if not primitive.fuses or any(x.dtype.kind in "sc" for x in operands):
-        return None
-    if primitive.can_wait and context.trace:
-        return None  # It is a constant of the graph, which must be the same in each trace.
-    ops: frozenset[int] = frozenset()
-    inputs = ops
+    if not primitive.fuses or (primitive.can_wait and context.trace):
+        return None  # In a trace it is a constant, which must be the same each time.
+    ops = inputs = _NONE
+    specs, largest = [], 0
     for x in operands:
-        if waiting := x.recipe:
-            ops, inputs = ops.union(waiting.ops, [id(x)]), inputs | waiting.inputs
-        elif not x.is_small:
-            inputs |= {id(x)}
-    spec = primitive.infer(*[x.spec for x in operands])
+        if x.dtype.kind in "sc":
+            return None
+        specs.append(x.spec)
+        if not x.is_small:
+            largest = max(largest, math.prod(x.dims))
+            if waiting := x.recipe:
+                ops, inputs = ops.union(waiting.ops, [id(x)]), inputs | waiting.inputs
+            else:
+                inputs |= {id(x)}
+    spec = primitive.infer(*specs)
     if spec.dtype.kind in "sc" or (primitive.is_view and not ops):
         return None
-    if primitive.can_wait and 4 * spec.size < max([x.size for x in operands]):
+    if primitive.can_wait and 4 * (size := math.prod(spec.dims)) < largest:
         return None  # NumPy picks a few elements sooner than a kernel is found.
-    recipe, can_wait = Recipe(primitive, operands, ops, inputs), primitive.can_wait
-    if (
-        can_wait
-        and spec.size >= LARGE
-        and len(ops) < _MOST_OPS
-        and len(inputs) <= _MOST_LARGE_INPUTS
-    ):
+    recipe = Recipe(primitive, operands, ops, inputs)
+    is_short = len(ops) < _MOST_OPS and len(inputs) <= _MOST_LARGE_INPUTS
+    if primitive.can_wait and is_short and size >= LARGE:
         return Tensor.waiting(spec, recipe)
     return Tensor(recipe.run())

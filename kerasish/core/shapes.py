@@ -185,6 +185,8 @@ def broadcast_dims(*shapes: Dims) -> Dims:
     longest = max(shapes, key=len)
     result = list(longest)
     for shape in shapes:
+        if shape is longest:
+            continue
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if size == 1 or size == result[axis]:
                 continue
