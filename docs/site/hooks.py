@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import griffe
 from mkdocs.structure.files import File
@@ -42,11 +42,12 @@ def described(name, thing):
     cls = griffe.Class(name, docstring=docstring, bases=[x.__name__ for x in bases[:1]])
     cls.set_member("__init__", griffe.Function("__init__", parameters=parameters))
     for key, member in inspect.getmembers(thing):
-        is_inherited = any(hasattr(base, key) for base in bases)
-        is_ours = isinstance(member, property | cached_property) or inspect.isfunction(
-            getattr(member, "__func__", member)
-        )
-        if key[0] != "_" and is_ours and not is_inherited:
+        function = getattr(member, "__func__", member)
+        if key[0] == "_" or not isinstance(function, FunctionType | property | cached_property):
+            continue
+        inherited = [getattr(base, key) for base in bases if hasattr(base, key)]
+        # An override is worth a place if it has something of its own to say.
+        if not inherited or member.__doc__ not in [None, *[x.__doc__ for x in inherited]]:
             cls.set_member(key, described(key, member))
     return cls
 

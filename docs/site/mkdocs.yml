@@ -3,7 +3,8 @@ site_name: kerasish
 docs_dir: ..
 site_dir: ../../build/manual
 exclude_docs: |
-  /site/
+  /site/mkdocs.yml
+  __pycache__/
   *.py
 strict: true
 validation:
@@ -15,12 +16,15 @@ use_directory_urls: false
 hooks: [hooks.py]
 
 theme:
-  name: material
-  # The default fonts would load from Google.
-  font: false
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  name: readthedocs
+  # highlight.js would load from another host, so Pygments colours the code.
+  highlightjs: false
+  navigation_depth: 3
+extra_css: [site/manual.css]
 
-markdown_extensions: [pymdownx.superfences, tables, toc]
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
 
 plugins:
   - search
@@ -33,6 +37,8 @@ plugins:
             docstring_style: null
             filters: ["!^_"]
             heading_level: 3
+            # The browser wraps signatures. A formatter would be started for each.
+            line_length: 10000
             merge_init_into_class: true
             separate_signature: true
             show_root_full_path: false

@@ -29,7 +29,8 @@ def names_in(module: ModuleType) -> dict[str, Any]:
     """The functions, classes and modules that `module` offers."""
     names = set(getattr(module, "__all__", ()))
     # In `tf`'s families, `__all__` is only the share that `tf` itself has too.
-    if not names or module.__name__.startswith("kerasish.tf.") and not hasattr(module, "__path__"):
+    is_family = module.__name__.startswith("kerasish.tf.") and not hasattr(module, "__path__")
+    if is_family or not names:
         names |= set(dir(module)) - _borrowed(module) - _INTERNAL
     found = {name: getattr(module, name) for name in sorted(names) if name[0] != "_"}
     return {name: x for name, x in found.items() if callable(x) or isinstance(x, ModuleType)}
