@@ -177,7 +177,7 @@ class Slice(_Window):
 class Pad(_Window):
     """`out[starts + i * steps] = x[i]`, and zero elsewhere: the transpose of `Slice`."""
 
-    fuses = is_exact = True
+    fuses = can_wait = is_exact = True
 
     def infer(self, x: Spec) -> Spec:
         if is_static(self.dims + self.starts + x.dims):

@@ -109,8 +109,9 @@ def resample(
         for axis, _, new in changed:
             x = _between_neighbours(x, axis, new)
         return x
-    # Inner axes go first: their products are the less efficient, so they get the smaller tensor.
-    for axis, old, new in reversed(changed):
+    # With few channels an inner axis's product is the less efficient, so it gets the smaller tensor.
+    is_wide = is_static(x.dims[-1:]) and x.dims[-1] >= 32
+    for axis, old, new in changed if is_wide else reversed(changed):
         if interpolation == "nearest":
             x = along(x, axis, (2 * cast(positions(new), INT64) + 1) * old // (2 * new))
         else:
