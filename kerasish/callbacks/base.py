@@ -39,9 +39,11 @@ class Callback:
         cls._only_watches = vars(cls).get("_only_watches", False)
 
     def set_model(self, model: Any) -> None:
+        """Called with the model before it runs."""
         self.model = model
 
     def set_params(self, params: Logs) -> None:
+        """Called with the settings of the run, such as "epochs" and "steps"."""
         self.params = params
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -211,11 +213,13 @@ class CallbackList:
             self.progress = callback
 
     def set_model(self, model: Any) -> None:
+        """Called with the model before it runs."""
         self.model = model
         for callback in self.callbacks:
             callback.set_model(model)
 
     def set_params(self, params: Logs) -> None:
+        """Called with the settings of the run, such as "epochs" and "steps"."""
         self.params = params
         for callback in self.callbacks:
             callback.set_params(params)

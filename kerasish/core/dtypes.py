@@ -31,6 +31,7 @@ class DType(str):
 
     @cached_property
     def name(self) -> str:
+        """The name as a plain string."""
         return str.__str__(self)
 
     @property

@@ -84,6 +84,7 @@ class Operand:
         return tuple.__new__(TensorShape, [None if type(n) is Symbolic else n for n in self.dims])
 
     def get_shape(self) -> Shape:
+        """`shape`, as TensorFlow spells it."""
         return self.shape
 
     def set_shape(self, shape: Any) -> None:
@@ -96,18 +97,22 @@ class Operand:
 
     @property
     def spec(self) -> Spec:
+        """The sizes and the dtype."""
         return Spec(self.dims, self.dtype)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.dims)
 
     @property
     def size(self) -> Size:
+        """The number of elements."""
         return math.prod(self.dims)
 
     @property
     def T(self) -> Tensor:
+        """The tensor with its axes reversed."""
         return core.arithmetic.transpose(self)
 
     def numpy(self) -> Any:

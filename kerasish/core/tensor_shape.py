@@ -29,14 +29,17 @@ class TensorShape(tuple[Any, ...]):
     ndims = rank
 
     def as_list(self) -> list[Any]:
+        """The sizes, with `None` for unknown ones."""
         if self.rank is None:
             raise ValueError("A shape of unknown rank has no list of sizes.")
         return list(self)
 
     def is_fully_defined(self) -> bool:
+        """Whether every size is known."""
         return self.rank is not None and None not in self
 
     def num_elements(self) -> int | None:
+        """The product of the sizes, or `None` if one is unknown."""
         return math.prod(self) if self.is_fully_defined() else None
 
     def is_compatible_with(self, other: Any) -> bool:
@@ -48,6 +51,7 @@ class TensorShape(tuple[Any, ...]):
         return len(self) == len(other) and all(a == b or None in (a, b) for a, b in pairs)
 
     def assert_is_compatible_with(self, other: Any) -> None:
+        """Raises unless one tensor could have both shapes."""
         if not self.is_compatible_with(other):
             raise ValueError(f"Shapes {self} and {TensorShape(other)} are incompatible.")
 

@@ -21,9 +21,11 @@ class TensorSpec:
 
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> "TensorSpec":
+        """The spec of this tensor."""
         return cls(tensor.shape, tensor.dtype, name)
 
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        """Whether the dtypes are equal, and the shapes can be."""
         other = spec_or_tensor
         return self.dtype is as_dtype(other.dtype) and self.shape.is_compatible_with(other.shape)
 

@@ -112,6 +112,7 @@ class Variable(Operand):
 
     @property
     def value(self) -> Tensor:
+        """The current value, which later assignments leave alone."""
         return self.read()
 
     def concrete(self) -> np.ndarray:
@@ -137,6 +138,7 @@ class Variable(Operand):
         return self.assign(self.read(exactly=True) - value)
 
     def read_value(self) -> Tensor:
+        """The current value, which later assignments leave alone."""
         return self.read()
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -158,9 +160,11 @@ class Variable(Operand):
         return self._put(convert(sparse_delta.indices), sparse_delta.values, add=False)
 
     def scatter_add(self, sparse_delta: Any) -> Tensor:
+        """Adds the values of an `IndexedSlices` to its rows."""
         return self._put(convert(sparse_delta.indices), sparse_delta.values, add=True)
 
     def scatter_sub(self, sparse_delta: Any) -> Tensor:
+        """Subtracts the values of an `IndexedSlices` from its rows."""
         negated = -convert(sparse_delta.values, self.dtype)
         return self._put(convert(sparse_delta.indices), negated, add=True)
 
@@ -169,9 +173,11 @@ class Variable(Operand):
         return self._put(_coordinates(indices), updates, add=False)
 
     def scatter_nd_add(self, indices: Any, updates: Any) -> Tensor:
+        """Adds `updates` at `indices`."""
         return self._put(_coordinates(indices), updates, add=True)
 
     def scatter_nd_sub(self, indices: Any, updates: Any) -> Tensor:
+        """Subtracts `updates` at `indices`."""
         return self.scatter_nd_add(indices, -convert(updates, self.dtype))
 
     def _checked(self, value: Tensor) -> Tensor:

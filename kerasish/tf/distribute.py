@@ -23,10 +23,12 @@ class MirroredStrategy:
 
     @contextmanager
     def scope(self) -> Iterator["MirroredStrategy"]:
+        """Code in this block is distributed, and so is a model that is made in it."""
         with self._plan.scope():
             yield self
 
     def run(self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None) -> Any:
+        """Calls `fn` in the scope. Raises on several devices."""
         if self.num_replicas_in_sync > 1:
             raise NotImplementedError(
                 "`strategy.run` is not supported on several devices, since a step is written for "

@@ -19,6 +19,7 @@ class Module:
 
     @property
     def name(self) -> str:
+        """The name that was given, or else that of the class."""
         return self._name
 
     @property
@@ -51,17 +52,21 @@ class Module:
 
     @property
     def variables(self) -> tuple[Variable, ...]:
+        """The variables that can be reached through attributes."""
         found = [x for x in self._contents({id(self)}) if isinstance(x, Variable)]
         return tuple(dict.fromkeys(found))
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
+        """The `variables` that training changes."""
         return tuple(variable for variable in self.variables if variable.trainable)
 
     @property
     def non_trainable_variables(self) -> tuple[Variable, ...]:
+        """The `variables` that training leaves alone."""
         return tuple(variable for variable in self.variables if not variable.trainable)
 
     @property
     def submodules(self) -> tuple["Module", ...]:
+        """The modules that can be reached through attributes."""
         return tuple(x for x in self._contents({id(self)}) if isinstance(x, Module))

@@ -59,6 +59,7 @@ class TensorArray:
         return ops.stack([self._items.get(index, blank) for index in range(self._size)])
 
     def write(self, index: Any, value: Any, name: str | None = None) -> Self:
+        """An array with `value` at `index`. Use it in place of this one."""
         index, value = convert(index), convert(value, self.dtype)
         self.element_shape.assert_is_compatible_with(value.shape)
         trace = context.trace
@@ -84,12 +85,14 @@ class TensorArray:
         return self
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
+        """The element at `index`."""
         index = convert(index)
         if index.node is None and int(index) in self._items:
             return self._items[int(index)]
         return self.stack()[index]
 
     def size(self, name: str | None = None) -> Tensor:
+        """The number of elements."""
         return convert(self._size)
 
     def stack(self, name: str | None = None) -> Tensor:
@@ -103,6 +106,7 @@ class TensorArray:
         return ops.concatenate([self.read(index) for index in range(self._size)])
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
+        """The elements at `indices`, stacked."""
         return self.stack()[convert(indices)]
 
     def unstack(self, value: Any, name: str | None = None) -> Self:

@@ -302,9 +302,11 @@ class Graph:
                 self.add_to_collection(GraphKeys.TRAINABLE_VARIABLES, variable)
 
     def get_operations(self) -> list[Operation]:
+        """The ops, in the order in which they were made."""
         return list(self._operations.values())
 
     def get_operation_by_name(self, name: str) -> Operation:
+        """The op with this name."""
         if name not in self._operations:
             raise KeyError(f"The graph has no operation {name!r}. See `get_operations()`.")
         return self._operations[name]
@@ -318,9 +320,11 @@ class Graph:
         return found.outputs[int(index)] if found.variable is None else found.variable
 
     def get_collection_ref(self, name: Any) -> list[Any]:
+        """The collection itself, not a copy."""
         return self._collections.setdefault(name, [])
 
     def add_to_collection(self, name: Any, value: Any) -> None:
+        """Appends a value to the collection of this name."""
         self.get_collection_ref(name).append(value)
 
     def get_collection(self, key: Any, scope: str | None = None) -> list[Any]:
@@ -329,6 +333,7 @@ class Graph:
         return [x for x in items if not scope or re.match(scope, getattr(x, "name", ""))]
 
     def get_name_scope(self) -> str:
+        """The prefix of the names that are given now."""
         return self.scope[:-1]
 
     def finalize(self) -> None:
