@@ -204,6 +204,11 @@ class _Family(ModuleType):
     def __getattr__(self, name: str) -> Any:
         return find(f"{self.__name__.rpartition('.')[2]}.{name}")
 
+    def __dir__(self) -> list[str]:
+        family = self.__name__.rpartition(".")[2]
+        own = [path.partition(".")[2] for path in _CHANGED if path.startswith(f"{family}.")]
+        return [*{*own, *(dir(getattr(tf, family)) if family in _FAMILIES else ())}]
+
 
 def _in_tensorflow_2(path: str) -> Any:
     """What has this name in TensorFlow 2, where many that stood alone moved into a family."""
