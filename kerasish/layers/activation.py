@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kerasish import activations, constraints, initializers, keras2, ops, regularizers
+from kerasish import activations, keras2, ops
 from kerasish.core import Shape, Tensor, convert
 from kerasish.core.shapes import normalize_axes
 from kerasish.layers.arguments import known_sizes, not_negative
@@ -74,9 +74,7 @@ class PReLU(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.alpha_initializer = initializers.get(alpha_initializer)
-        self.alpha_regularizer = regularizers.get(alpha_regularizer)
-        self.alpha_constraint = constraints.get(alpha_constraint)
+        self._keep_arguments(locals())
         axes = [shared_axes] if isinstance(shared_axes, int) else shared_axes
         self.shared_axes = None if axes is None else list(axes)
 
@@ -85,13 +83,7 @@ class PReLU(Layer):
         shared = normalize_axes(self.shared_axes or (), rank)
         own = [axis for axis in range(1, rank) if axis not in shared]
         sizes = dict(zip(own, known_sizes(self, input_shape, own), strict=True))
-        self.alpha = self.add_weight(
-            name="alpha",
-            shape=[sizes.get(axis, 1) for axis in range(1, rank)],
-            initializer=self.alpha_initializer,
-            regularizer=self.alpha_regularizer,
-            constraint=self.alpha_constraint,
-        )
+        self.alpha = self._new_weight("alpha", [sizes.get(axis, 1) for axis in range(1, rank)])
         self.input_spec = InputSpec(ndim=rank, axes=dict(sizes))
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -21,6 +21,13 @@ def not_negative(name: str, value: Any) -> Any:
     return value
 
 
+def share(name: str, value: Any) -> Any:
+    """`value`, if it is a number from 0 to 1."""
+    if not 0 <= value <= 1:
+        raise ValueError(f"Received {name}={value}, but expected a share from 0 to 1.")
+    return value
+
+
 def known_sizes(layer: Any, shape: Shape, axes: Iterable[int]) -> tuple[int, ...]:
     """The sizes of `axes`, on which the shapes of the layer's weights depend."""
     sizes = []

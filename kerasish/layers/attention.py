@@ -6,7 +6,7 @@ from typing import Any
 from kerasish import ops, random
 from kerasish.core import Shape, Tensor
 from kerasish.core.shapes import can_match
-from kerasish.layers.arguments import known_sizes
+from kerasish.layers.arguments import known_sizes, share
 from kerasish.layers.layer import Layer
 from kerasish.ops.attention import band_mask, joint_mask, masked_softmax
 
@@ -30,10 +30,8 @@ class Attention(Layer):
         super().__init__(**kwargs)
         if score_mode not in ("dot", "concat"):
             raise ValueError(f'Received {score_mode=}, but expected "dot" or "concat".')
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"Received {dropout=}, but expected a share from 0 to 1.")
         self.use_scale, self.score_mode = use_scale, score_mode
-        self.dropout, self.seed = dropout, seed
+        self.dropout, self.seed = share("dropout", dropout), seed
         self.seed_generator = random.SeedGenerator(seed) if dropout > 0 else None
 
     def _query_value_key(self, items: Any, what: str = "inputs") -> Sequence[Any]:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from kerasish import initializers, ops
+from kerasish import ops
 from kerasish.core import Shape, Tensor, Variable, convert
 from kerasish.core.dtypes import FLOAT32, promote
 from kerasish.core.shapes import normalize_axis
@@ -21,6 +21,11 @@ class BatchNormalization(Affine):
     `renorm` corrects the batch's moments towards averages that move with `renorm_momentum`, within
     the "rmin", "rmax" and "dmax" of `renorm_clipping`. One device is always `synchronized`.
     """
+
+    moving_mean_initializer: Any
+    moving_variance_initializer: Any
+    renorm: bool
+    renorm_momentum: float
 
     def __init__(
         self,
@@ -46,16 +51,9 @@ class BatchNormalization(Affine):
         super().__init__(**kwargs)
         if not set(renorm_clipping or ()) <= {"rmin", "rmax", "dmax"}:
             raise ValueError(f'Received {renorm_clipping=}; expected "rmin", "rmax" or "dmax".')
+        self._keep_arguments(locals())
         self.axis, self.momentum, self.epsilon = int(axis), float(momentum), float(epsilon)
-        beta = beta_initializer, beta_regularizer, beta_constraint
-        self._configure(
-            center, scale, beta, (gamma_initializer, gamma_regularizer, gamma_constraint)
-        )
-        self.moving_mean_initializer = initializers.get(moving_mean_initializer)
-        self.moving_variance_initializer = initializers.get(moving_variance_initializer)
-        self.renorm = renorm
         self.renorm_clipping = dict(renorm_clipping or {}) if renorm else renorm_clipping
-        self.renorm_momentum, self.synchronized = renorm_momentum, synchronized
 
     def build(self, input_shape: Shape) -> None:
         shape = self._build_affine(input_shape, self.axis)

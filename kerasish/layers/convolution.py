@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kerasish import activations, constraints, initializers, ops, regularizers
+from kerasish import ops
 from kerasish.core import Shape, Tensor, Variable
 from kerasish.layers.arguments import known_sizes, positive_integer
 from kerasish.layers.input_spec import InputSpec
@@ -13,38 +13,25 @@ from kerasish.ops.windows import checked_padding, per_axis
 class BaseConv(Spatial):
     """`activation(convolution + bias)`, on `rank` spatial axes."""
 
+    kernel_size: tuple[int, ...]
+    activation: Any
+    use_bias: bool
     bias: Variable | None = None
 
-    def _keep_window(
-        self, size: Any, strides: Any, padding: str, data_format: str | None, dilation_rate: Any
-    ) -> None:
-        self.kernel_size = per_axis("kernel_size", size, self.rank)
-        self.strides = per_axis("strides", strides, self.rank)
-        self.padding = checked_padding(padding, self.rank == 1)
-        self.dilation_rate = per_axis("dilation_rate", dilation_rate, self.rank)
-        self._keep_format(data_format)
+    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
+        checked = {
+            name: per_axis(name, arguments[name], self.rank)
+            for name in ("kernel_size", "strides", "dilation_rate")
+        }
+        padding = checked_padding(arguments["padding"], allows_causal=self.rank == 1)
+        super()._keep_arguments(arguments | checked | {"padding": padding})
+        self._keep_format(arguments["data_format"])
 
     @property
     def _window(self) -> dict[str, Any]:
         """The arguments that every convolution in `ops` takes."""
         names = "strides", "padding", "data_format", "dilation_rate"
         return {name: getattr(self, name) for name in names}
-
-    def _keep_options(self, kind: str, initializer: Any, regularizer: Any, constraint: Any) -> None:
-        setattr(self, f"{kind}_initializer", initializers.get(initializer))
-        setattr(self, f"{kind}_regularizer", regularizers.get(regularizer))
-        setattr(self, f"{kind}_constraint", constraints.get(constraint))
-
-    def _keep_ending(self, activation: Any, use_bias: bool, *bias_options: Any) -> None:
-        self.activation, self.use_bias = activations.get(activation), use_bias
-        self._keep_options("bias", *bias_options)
-
-    def _new_weight(self, name: str, kind: str, *shape: int) -> Variable:
-        """A weight with the options that were kept for `kind`."""
-        options = "initializer", "regularizer", "constraint"
-        return self.add_weight(
-            shape, name=name, **{option: getattr(self, f"{kind}_{option}") for option in options}
-        )
 
     def _build_kernels(self, channels: int) -> int:
         """Makes the kernels, and returns the number of channels that come out."""
@@ -57,7 +44,7 @@ class BaseConv(Spatial):
         (channels,) = known_sizes(self, input_shape, [self._channel_axis])
         filters = self._build_kernels(channels)
         if self.use_bias:
-            self.bias = self._new_weight("bias", "bias", filters)
+            self.bias = self._new_weight("bias", (filters,))
         self.input_spec = InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
 
     def call(self, inputs: Tensor) -> Tensor:
@@ -97,13 +84,11 @@ class Conv(BaseConv):
         if any([kwargs.pop("lora_rank", None), kwargs.pop("lora_alpha", None)]):
             raise NotImplementedError("LoRA is not supported.")
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self._keep_arguments(locals())
         self.filters = positive_integer("filters", filters)
         self.groups = positive_integer("groups", groups)
         if filters % groups:
             raise ValueError(f"Received {filters=}, but expected a multiple of {groups=}.")
-        self._keep_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._keep_options("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._keep_ending(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
 
     def _build_kernels(self, channels: int) -> int:
         if channels % self.groups:
@@ -112,7 +97,7 @@ class Conv(BaseConv):
                 f"groups={self.groups}."
             )
         shape = (*self.kernel_size, channels // self.groups, self.filters)
-        self.kernel = self._new_weight("kernel", "kernel", *shape)
+        self.kernel = self._new_weight("kernel", shape)
         return self.filters
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Tensor:
@@ -147,6 +132,8 @@ class ConvTranspose(BaseConv):
     `ops.conv_transpose` gives the sizes.
     """
 
+    output_padding: tuple[int, ...] | None
+
     def __init__(
         self,
         filters: int,
@@ -168,18 +155,14 @@ class ConvTranspose(BaseConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
-        self.filters = positive_integer("filters", filters)
+        padding = checked_padding(padding, allows_causal=False)
         if output_padding is not None:
             output_padding = per_axis("output_padding", output_padding, self.rank, least=0)
-        self.output_padding = output_padding
-        padding = checked_padding(padding, allows_causal=False)
-        self._keep_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._keep_options("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._keep_ending(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
+        self._keep_arguments(locals())
+        self.filters = positive_integer("filters", filters)
 
     def _build_kernels(self, channels: int) -> int:
-        shape = (*self.kernel_size, self.filters, channels)
-        self.kernel = self._new_weight("kernel", "kernel", *shape)
+        self.kernel = self._new_weight("kernel", (*self.kernel_size, self.filters, channels))
         return self.filters
 
     def _convolve(self, inputs: Tensor) -> Tensor:

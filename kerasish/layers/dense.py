@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from kerasish import activations, constraints, initializers, regularizers
 from kerasish.core import Shape, Tensor, arithmetic
 from kerasish.layers.arguments import known_sizes, positive_integer
 from kerasish.layers.input_spec import InputSpec
@@ -13,8 +12,8 @@ class Dense(Layer):
     """`activation(inputs @ kernel + bias)`, from shape `(..., features)` to `(..., units)`."""
 
     supports_masking = True
-    _not_in_config = (*Layer._not_in_config, "lora_rank", "lora_alpha")
-    quantization_config = None
+    activation: Any
+    use_bias: bool
 
     def __init__(
         self,
@@ -33,38 +32,15 @@ class Dense(Layer):
         quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        if lora_rank or lora_alpha or quantization_config:
-            raise NotImplementedError("LoRA and quantization are not supported.")
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self._keep_arguments(locals())
         self.units = positive_integer("units", units)
-        self.activation = activations.get(activation)
-        self.use_bias = use_bias
-        self.kernel_initializer = initializers.get(kernel_initializer)
-        self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
-        self.kernel_constraint = constraints.get(kernel_constraint)
-        self.bias_constraint = constraints.get(bias_constraint)
         self.input_spec = InputSpec(min_ndim=2)
 
     def build(self, input_shape: Shape) -> None:
         (features,) = known_sizes(self, input_shape, [-1])
-        self.kernel = self.add_weight(
-            name="kernel",
-            shape=(features, self.units),
-            initializer=self.kernel_initializer,
-            regularizer=self.kernel_regularizer,
-            constraint=self.kernel_constraint,
-        )
-        self.bias = None
-        if self.use_bias:
-            self.bias = self.add_weight(
-                name="bias",
-                shape=(self.units,),
-                initializer=self.bias_initializer,
-                regularizer=self.bias_regularizer,
-                constraint=self.bias_constraint,
-            )
+        self.kernel = self._new_weight("kernel", (features, self.units))
+        self.bias = self._new_weight("bias", (self.units,)) if self.use_bias else None
         self.input_spec = InputSpec(min_ndim=2, axes={-1: features})
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:

@@ -31,16 +31,12 @@ class DepthwiseConv(BaseConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self._keep_arguments(locals())
         self.depth_multiplier = positive_integer("depth_multiplier", depth_multiplier)
-        self._keep_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._keep_options(
-            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
-        )
-        self._keep_ending(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
 
     def _build_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
-        self.kernel = self._new_weight("kernel", "depthwise", *shape)
+        self.kernel = self._new_weight("kernel", shape, kind="depthwise")
         return channels * self.depth_multiplier
 
     def _convolve(self, inputs: Tensor) -> Tensor:
@@ -86,22 +82,15 @@ class SeparableConv(BaseConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self._keep_arguments(locals())
         self.filters = positive_integer("filters", filters)
         self.depth_multiplier = positive_integer("depth_multiplier", depth_multiplier)
-        self._keep_window(kernel_size, strides, padding, data_format, dilation_rate)
-        self._keep_options(
-            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
-        )
-        self._keep_options(
-            "pointwise", pointwise_initializer, pointwise_regularizer, pointwise_constraint
-        )
-        self._keep_ending(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
 
     def _build_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
-        self.depthwise_kernel = self._new_weight("depthwise_kernel", "depthwise", *shape)
+        self.depthwise_kernel = self._new_weight("depthwise_kernel", shape)
         shape = (*[1] * self.rank, channels * self.depth_multiplier, self.filters)
-        self.pointwise_kernel = self._new_weight("pointwise_kernel", "pointwise", *shape)
+        self.pointwise_kernel = self._new_weight("pointwise_kernel", shape)
         return self.filters
 
     def _convolve(self, inputs: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import activations, constraints, initializers, ops, regularizers
+from kerasish import initializers, ops
 from kerasish.core import Shape, Tensor
 from kerasish.layers.arguments import known_sizes
 from kerasish.layers.input_spec import InputSpec
@@ -23,8 +23,10 @@ class EinsumDense(Layer):
     `bias_axes` has the letters of the result along which the bias varies; `None` is no bias.
     """
 
-    _not_in_config = (*Layer._not_in_config, "lora_rank", "lora_alpha")
-    quantization_config = None
+    equation: str
+    activation: Any
+    bias_axes: str | None
+    kernel_initializer: Any
 
     def __init__(
         self,
@@ -43,18 +45,9 @@ class EinsumDense(Layer):
         quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        if lora_rank or lora_alpha or quantization_config:
-            raise NotImplementedError("LoRA and quantization are not supported.")
         super().__init__(**kwargs)
-        self.equation, self.bias_axes = equation, bias_axes
+        self._keep_arguments(locals())
         self.output_shape = tuple(output_shape) if np.ndim(output_shape) else (output_shape,)
-        self.activation = activations.get(activation)
-        self.kernel_initializer = initializers.get(kernel_initializer)
-        self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
-        self.kernel_constraint = constraints.get(kernel_constraint)
-        self.bias_constraint = constraints.get(bias_constraint)
 
     def build(self, input_shape: Shape) -> None:
         match = _EQUATION.fullmatch(self.equation.replace(" ", ""))
@@ -79,13 +72,8 @@ class EinsumDense(Layer):
                 raise self._misfit(input_shape, f"Give {letter!r} a size in `output_shape`")
             return sizes.get(letter) or known_sizes(self, input_shape, [axes[letter]])[0]
 
-        self.kernel = self.add_weight(
-            name="kernel",
-            shape=[size_of(letter) for letter in kernel],
-            initializer=_with_fans(self.kernel_initializer, kernel, out),
-            regularizer=self.kernel_regularizer,
-            constraint=self.kernel_constraint,
-        )
+        initializer = _with_fans(self.kernel_initializer, kernel, out)
+        self.kernel = self._new_weight("kernel", list(map(size_of, kernel)), initializer)
         self.bias = None
         if self.bias_axes:
             if not set(self.bias_axes) <= set(out):
@@ -94,13 +82,7 @@ class EinsumDense(Layer):
                 )
             spanned = out[min(map(out.index, self.bias_axes)) :]
             shape = [size_of(letter) if letter in self.bias_axes else 1 for letter in spanned]
-            self.bias = self.add_weight(
-                name="bias",
-                shape=shape + [1] * (elided if trailing else 0),
-                initializer=self.bias_initializer,
-                regularizer=self.bias_regularizer,
-                constraint=self.bias_constraint,
-            )
+            self.bias = self._new_weight("bias", shape + [1] * (elided if trailing else 0))
         # `einsum` would broadcast an axis of size 1 against the kernel.
         self.input_spec = InputSpec(
             min_ndim=len(source),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import constraints, initializers, ops, regularizers
+from kerasish import ops
 from kerasish.core import Shape, Tensor
 from kerasish.core.dtypes import INT32
 from kerasish.core.primitives.checks import check
@@ -25,8 +25,8 @@ class Embedding(Layer):
     padding, which later layers, losses and metrics leave out. `weights` is the table to start from.
     """
 
-    _not_in_config = (*Layer._not_in_config, "weights", "lora_rank", "lora_alpha")
-    quantization_config = None
+    _not_in_config = (*Layer._not_in_config, "weights")
+    embeddings_initializer: Any
 
     def __init__(
         self,
@@ -42,15 +42,11 @@ class Embedding(Layer):
         quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        if lora_rank or lora_alpha or quantization_config:
-            raise NotImplementedError("LoRA and quantization are not supported.")
         super().__init__(**kwargs)
+        self._keep_arguments(locals())
         self.autocast = False  # A narrow float would round the indices.
         self.input_dim = positive_integer("input_dim", input_dim)
         self.output_dim = positive_integer("output_dim", output_dim)
-        self.embeddings_initializer = initializers.get(embeddings_initializer)
-        self.embeddings_regularizer = regularizers.get(embeddings_regularizer)
-        self.embeddings_constraint = constraints.get(embeddings_constraint)
         self.mask_zero = self.supports_masking = mask_zero
         if weights is not None:
             self.build()
@@ -58,13 +54,7 @@ class Embedding(Layer):
             self.set_weights(weights if is_listed and ops.ndim(weights[0]) == 2 else [weights])
 
     def build(self, input_shape: Shape | None = None) -> None:
-        self.embeddings = self.add_weight(
-            name="embeddings",
-            shape=(self.input_dim, self.output_dim),
-            initializer=self.embeddings_initializer,
-            regularizer=self.embeddings_regularizer,
-            constraint=self.embeddings_constraint,
-        )
+        self.embeddings = self._new_weight("embeddings", (self.input_dim, self.output_dim))
 
     def call(self, inputs: Tensor) -> Tensor:
         given = ops.convert_to_tensor(inputs)

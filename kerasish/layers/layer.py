@@ -20,13 +20,28 @@ from kerasish.core.errors import suggest
 from kerasish.core.stateless import StatelessScope, run_stateless
 from kerasish.core.tensor import Operand
 from kerasish.core.tracing import refuse_in_body
-from kerasish.layers import postponed, rehearsal
+from kerasish.layers import postponed, rehearsal, weight_options
 from kerasish.layers.call_stack import remat_scope, thread
 from kerasish.layers.calling import Caller, default
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor
 from kerasish.layers.signatures import Signature, map_shapes, shapes_of
 from kerasish.left_out import QUANTIZATION
 from kerasish.serialization import is_ours, serialize
+
+_LOW_RANK = "lora_rank", "lora_alpha", "quantization_config"
+# Among a constructor's `locals()`: what is no argument, what `Layer` keeps, and what it refuses.
+_NOT_KEPT = frozenset(
+    (
+        "self",
+        "kwargs",
+        "__class__",
+        "name",
+        "dtype",
+        "trainable",
+        "activity_regularizer",
+        *_LOW_RANK,
+    )
+)
 
 
 class Layer(Caller):
@@ -41,12 +56,13 @@ class Layer(Caller):
     is false. `activity_regularizer` adds a loss on the outputs, for each row of the batch.
     """
 
-    _not_in_config: tuple[str, ...] = ("autocast",)
+    _not_in_config: tuple[str, ...] = ("autocast", "lora_rank", "lora_alpha")
     _keeps_identity = True
     # Keras 2's `input_shape` or `input_dim`, with the batch size. `Sequential` reads it.
     _batch_input_shape: Any = None
     _policy_map: dtype_policies.DTypePolicyMap | None = None
-    supports_jit, lora_enabled, quantization_mode = True, False, None
+    supports_jit, lora_enabled = True, False
+    quantization_mode = quantization_config = None
 
     def __init__(
         self,
@@ -58,7 +74,7 @@ class Layer(Caller):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        shape = keras2.declared_input_shape(kwargs)
+        shape = keras2.declared_input_shape(kwargs) if kwargs else None
         if kwargs:
             makers = [vars(c)["__init__"] for c in type(self).__mro__ if "__init__" in vars(c)]
             known = {name for maker in makers for name in Signature(maker).names}
@@ -79,6 +95,19 @@ class Layer(Caller):
             vars(self)["call"] = partial(scope.call, self)
         # A built-in layer without a `build` has nothing to wait for.
         self.built = is_ours(cls) and cls.build is Layer.build
+
+    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
+        """Keeps a constructor's `locals()` as attributes, but for those that are not in the config.
+
+        One whose name ends in "activation", "initializer", "regularizer" or "constraint" goes
+        through that family's `get`. Declare those that the class reads, for type checkers.
+        """
+        if any(map(arguments.get, _LOW_RANK)):
+            raise NotImplementedError("LoRA and quantization are not supported.")
+        for name, value in arguments.items():
+            if name not in _NOT_KEPT and name not in self._not_in_config:
+                get = weight_options.getter(name)
+                setattr(self, name, get(value) if get else value)
 
     @property
     def dtype_policy(self) -> dtype_policies.DTypePolicy:
@@ -231,6 +260,19 @@ class Layer(Caller):
         return weight
 
     add_variable = add_weight
+
+    def _new_weight(
+        self, name: str, shape: Any, initializer: Any = None, *, kind: str | None = None
+    ) -> Variable:
+        """A weight with the options that were kept for `kind`, by default its name's first word."""
+        kind = kind or name.partition("_")[0]
+        return self.add_weight(
+            name=name,
+            shape=shape,
+            initializer=initializer or getattr(self, f"{kind}_initializer"),
+            regularizer=getattr(self, f"{kind}_regularizer"),
+            constraint=getattr(self, f"{kind}_constraint"),
+        )
 
     def count_params(self) -> int:
         """The number of scalars in `weights`."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kerasish import constraints, initializers, ops, regularizers
+from kerasish import ops
 from kerasish.core import Shape, Tensor, Variable
 from kerasish.core.shapes import normalize_axes
 from kerasish.layers.arguments import known_sizes
@@ -14,36 +14,20 @@ class Affine(Layer):
     """A layer that ends with `x * gamma + beta`; without `scale` or `center`, that is `None`."""
 
     supports_masking = _keeps_precision = True
+    center: bool
+    scale: bool
+    epsilon: float
     gamma: Variable | None = None
     beta: Variable | None = None
-
-    def _configure(self, center: bool, scale: bool, beta: Any, gamma: Any) -> None:
-        """`beta` and `gamma` are each an initializer, a regularizer and a constraint."""
-        self.center, self.scale = center, scale
-        self.beta_initializer, self.gamma_initializer = map(initializers.get, (beta[0], gamma[0]))
-        self.beta_regularizer, self.gamma_regularizer = map(regularizers.get, (beta[1], gamma[1]))
-        self.beta_constraint, self.gamma_constraint = map(constraints.get, (beta[2], gamma[2]))
 
     def _build_affine(self, input_shape: Shape, axis: Any) -> tuple[int, ...]:
         """Makes `gamma` and `beta` for these axes, and returns their shape."""
         axes = normalize_axes(axis, len(input_shape))
         shape = known_sizes(self, input_shape, axes)
         if self.scale:
-            self.gamma = self.add_weight(
-                name="gamma",
-                shape=shape,
-                initializer=self.gamma_initializer,
-                regularizer=self.gamma_regularizer,
-                constraint=self.gamma_constraint,
-            )
+            self.gamma = self._new_weight("gamma", shape)
         if self.center:
-            self.beta = self.add_weight(
-                name="beta",
-                shape=shape,
-                initializer=self.beta_initializer,
-                regularizer=self.beta_regularizer,
-                constraint=self.beta_constraint,
-            )
+            self.beta = self._new_weight("beta", shape)
         given = axis if isinstance(axis, (list, tuple)) else [axis]
         self.input_spec = InputSpec(axes={a: input_shape[a] for a in given})
         return shape
@@ -68,12 +52,11 @@ class LayerNormalization(Affine):
     ) -> None:
         # An older option of Keras's: the inputs are scaled, but neither centred nor moved.
         self.rms_scaling = kwargs.pop("rms_scaling", False)
+        if self.rms_scaling:
+            center, scale = False, True
         super().__init__(**kwargs)
+        self._keep_arguments(locals())
         self.axis = list(axis) if isinstance(axis, (list, tuple)) else axis
-        self.epsilon = epsilon
-        beta = beta_initializer, beta_regularizer, beta_constraint
-        gamma = gamma_initializer, gamma_regularizer, gamma_constraint
-        self._configure(center and not self.rms_scaling, scale or self.rms_scaling, beta, gamma)
 
     def build(self, input_shape: Shape) -> None:
         self._build_affine(input_shape, self.axis)

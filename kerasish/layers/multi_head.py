@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from kerasish import constraints, initializers, ops, regularizers
+from kerasish import ops
 from kerasish.core import Shape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.shapes import can_match, normalize_axis
-from kerasish.layers.arguments import known_sizes, positive_integer
+from kerasish.layers.arguments import known_sizes, positive_integer, share
 from kerasish.layers.einsum_dense import EinsumDense
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.layer import Layer
@@ -22,16 +22,16 @@ from kerasish.ops.attention import (
     refuse_flash_attention,
 )
 
-# The arguments that are handed on to each projection, with the family that resolves them.
-_DENSE_OPTIONS: dict[str, Any] = {
-    "kernel_initializer": initializers,
-    "bias_initializer": initializers,
-    "kernel_regularizer": regularizers,
-    "bias_regularizer": regularizers,
-    "activity_regularizer": regularizers,
-    "kernel_constraint": constraints,
-    "bias_constraint": constraints,
-}
+# The arguments that are handed on to each projection.
+_DENSE_OPTIONS = (
+    "kernel_initializer",
+    "bias_initializer",
+    "kernel_regularizer",
+    "bias_regularizer",
+    "activity_regularizer",
+    "kernel_constraint",
+    "bias_constraint",
+)
 
 
 class _ProjectedAttention(Layer):
@@ -41,18 +41,15 @@ class _ProjectedAttention(Layer):
     _not_in_config = (*Layer._not_in_config, "flash_attention")
     _axes: tuple[int, ...] = (1,)
     _gate_dense: EinsumDense | None = None
+    use_bias: bool
+    use_gate: bool
+    seed: int | None
 
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        """Keeps the arguments that both constructors take, from their `locals()`."""
+    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         refuse_flash_attention(arguments["flash_attention"])
-        self.dropout, window = arguments["dropout"], arguments["sliding_window"]
-        if not 0 <= self.dropout <= 1:
-            raise ValueError(f"Received dropout={self.dropout}, but expected a share from 0 to 1.")
+        super()._keep_arguments(arguments)
+        self.dropout, window = share("dropout", arguments["dropout"]), arguments["sliding_window"]
         self.sliding_window = None if window is None else positive_integer("sliding_window", window)
-        self.use_bias, self.use_gate = arguments["use_bias"], arguments["use_gate"]
-        self.seed = arguments["seed"]
-        for name, family in _DENSE_OPTIONS.items():
-            setattr(self, name, family.get(arguments[name]))
 
     @property
     def _projections(self) -> list[EinsumDense]:
@@ -216,8 +213,8 @@ class MultiHeadAttention(_ProjectedAttention):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self._configure(locals())
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self._keep_arguments(locals())
         self.num_heads = positive_integer("num_heads", num_heads)
         self.key_dim = positive_integer("key_dim", key_dim)
         self.value_dim = positive_integer("value_dim", value_dim or key_dim)
@@ -274,8 +271,8 @@ class GroupedQueryAttention(_ProjectedAttention):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self._configure(locals())
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self._keep_arguments(locals())
         self.head_dim = positive_integer("head_dim", head_dim)
         self.num_query_heads = positive_integer("num_query_heads", num_query_heads)
         self.num_key_value_heads = positive_integer("num_key_value_heads", num_key_value_heads)

@@ -17,6 +17,8 @@ class GroupNormalization(Affine):
     The moments span all other axes but the batch. `groups=-1` makes each channel a group.
     """
 
+    axis: int
+
     def __init__(
         self,
         groups: int = 32,
@@ -33,11 +35,8 @@ class GroupNormalization(Affine):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self._keep_arguments(locals())
         self.groups = -1 if groups == -1 else positive_integer("groups", groups)
-        self.axis, self.epsilon = axis, epsilon
-        beta = beta_initializer, beta_regularizer, beta_constraint
-        gamma = gamma_initializer, gamma_regularizer, gamma_constraint
-        self._configure(center, scale, beta, gamma)
 
     def build(self, input_shape: Shape) -> None:
         (channels,) = known_sizes(self, input_shape, [self.axis])

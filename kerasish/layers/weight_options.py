@@ -1,22 +1,35 @@
-"""Hands a new `kernel_regularizer`, `bias_constraint` or the like to weights that exist."""
+"""Arguments such as `kernel_regularizer`, whose names say what they are and whom they serve."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from kerasish import constraints, regularizers
+from kerasish import activations, constraints, initializers, regularizers
 from kerasish.core.errors import notify
 from kerasish.serialization import is_ours
 from kerasish.serialization.configurable import parameters
 
 SUFFIXES = "_regularizer", "_constraint"
-_FAMILIES: dict[str, Any] = {"regularizer": regularizers, "constraint": constraints}
+_GETTERS: dict[str, Callable[[Any], Any]] = {
+    "activation": activations.get,
+    "initializer": initializers.get,
+    "regularizer": regularizers.get,
+    "constraint": constraints.get,
+}
+
+
+@cache
+def getter(name: str) -> Callable[[Any], Any] | None:
+    """The `get` of the family that is the last word of `name`, if there is one."""
+    return _GETTERS.get(name.rpartition("_")[2])
 
 
 def changed(layer: Any, name: str, value: Any) -> Any:
-    """Applies a new value of the attribute `name`, and returns what the layer is to keep."""
+    """Hands a new value of the attribute `name` to the weights, and returns what to keep."""
     kind, _, option = name.rpartition("_")
     weights, makers = layer._own("variable"), filter(is_ours, type(layer).__mro__)
     if is_ours(type(layer)) or any(name in parameters(cls) for cls in makers):
-        value = _FAMILIES[option].get(value)
+        value = _GETTERS[option](value)
         # The one kernel of a depthwise convolution is just "kernel".
         kinds = (kind, "kernel") if kind == "depthwise" else (kind,)
         for weight in weights:

@@ -5,19 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from kerasish import activations, constraints, initializers, ops, random, regularizers, tree
+from kerasish import ops, random, tree
 from kerasish.core import Shape, Size, Tensor, Variable
 from kerasish.core.primitives.contraction import Contract
-from kerasish.layers.arguments import known_sizes, positive_integer
+from kerasish.layers.arguments import known_sizes, positive_integer, share
 from kerasish.layers.layer import Layer
 
 _RATES = "dropout", "recurrent_dropout"
-_FAMILIES: dict[str, Any] = {
-    "activation": activations,
-    "initializer": initializers,
-    "regularizer": regularizers,
-    "constraint": constraints,
-}
 # For each cell and rate, the random key of the sequence that is being run.
 _keys: ContextVar[dict[tuple["Cell", str], Tensor]] = ContextVar("dropout_keys")
 
@@ -61,28 +55,14 @@ class Cell(Layer):
         if implementation not in (1, 2):
             raise ValueError(f"Received {implementation=}, but expected 1 or 2.")
         super().__init__(**kwargs)
-        for name, value in arguments.items():
-            family = _FAMILIES.get(name.rpartition("_")[2])
-            if name in _RATES and not 0 <= value <= 1:
-                raise ValueError(f"Received {name}={value}, but expected a share from 0 to 1.")
-            if name in ("units", "filters"):
-                self.units = self.output_size = value = positive_integer(name, value)
-            if name not in ("self", "kwargs"):
-                setattr(self, name, family.get(value) if family else value)
+        width = "units" if "units" in arguments else "filters"
+        self.units = self.output_size = positive_integer(width, arguments[width])
+        rates = {rate: share(rate, arguments[rate]) for rate in _RATES}
+        self._keep_arguments(arguments | rates | {width: self.units})
         # With 1, each gate has a dropout mask of its own.
         self.implementation = 1 if self.recurrent_dropout else implementation
         self.state_size: Any = self.units
         self.seed_generator = random.SeedGenerator(arguments["seed"])
-
-    def _new_weight(self, name: str, shape: tuple[int, ...], initializer: Any = None) -> Variable:
-        kind = name.partition("_")[0]
-        return self.add_weight(
-            shape,
-            initializer or getattr(self, f"{kind}_initializer"),
-            regularizer=getattr(self, f"{kind}_regularizer"),
-            constraint=getattr(self, f"{kind}_constraint"),
-            name=name,
-        )
 
     def _new_bias(self, width: int) -> Variable:
         return self._new_weight("bias", (width,))
