@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish.core.context import context
 from kerasish.core.conversion import convert, promote
 from kerasish.core.dtypes import BOOL, INT32, as_dtype, floatx
 from kerasish.core.primitives import elementwise
@@ -258,7 +259,13 @@ def _unbroadcast(wide: Dims, dims: Dims) -> list[Reduce | Reshape]:
 
 def sum_to(x: Tensor, dims: Dims) -> Tensor:
     """Undoes a broadcast from `dims`, by summing over the axes that it made."""
-    for step in _unbroadcast(x.dims, dims):
+    steps = _unbroadcast(x.dims, dims)
+    if steps and x.dims and x.is_small and not context.tapes:  # There is nothing to record.
+        array = x.concrete()
+        for step in steps:
+            array = context.quietly(step.compute, array)
+        return Tensor(array)
+    for step in steps:
         x = step(x)
     return x
 
@@ -287,5 +294,6 @@ def matmul(x1: Any, x2: Any) -> Tensor:
 
 
 # These stand in for the operators that only look them up, which saves every eager op a call.
-for _name, _function in {"add": add, "sub": subtract, "mul": multiply, "truediv": divide}.items():
+_OPERATORS = {"add": add, "sub": subtract, "mul": multiply, "truediv": divide, "matmul": matmul}
+for _name, _function in _OPERATORS.items():
     setattr(Operand, f"__{_name}__", _function)

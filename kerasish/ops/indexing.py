@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kerasish.core import Tensor, arithmetic, convert
+from kerasish.core import Tensor, arithmetic, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, cast, full, reshape
 from kerasish.core.dtypes import BOOL, INT32
 from kerasish.core.indexing import checked_index
@@ -145,7 +145,11 @@ def one_hot(
     x = widened(convert(x))
     axis = normalize_axis(-1 if axis is None else axis, x.ndim + 1)
     classes = positions(as_dims(num_classes)[0], axis, x.ndim + 1)
-    return cast(reshape(x, (*x.dims[:axis], 1, *x.dims[axis:])) == classes, dtype)
+    column = (*x.dims[:axis], 1, *x.dims[axis:])
+    if x.is_small and classes.is_small and x.dtype.kind == "i":  # There is nothing to record.
+        hits = x.concrete().reshape(column) == classes.concrete()
+        return Tensor(hits.astype(as_dtype(dtype).numpy))
+    return cast(reshape(x, column) == classes, dtype)
 
 
 def multi_hot(

@@ -160,9 +160,11 @@ class Softmax(Composite):
         return x
 
     def compute(self, x: np.ndarray) -> np.ndarray:
+        if not x.size:
+            return x
         wide = _accumulator(x)
-        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, keepdims=True, initial=-np.inf))
-        powers /= np.add.reduce(powers, self.axes, wide, keepdims=True)
+        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, None, True))
+        powers /= np.add.reduce(powers, self.axes, wide, None, True)
         return powers.astype(x.dtype, copy=False)
 
     def _slopes(self, grad: Any, out: Any) -> np.ndarray:
