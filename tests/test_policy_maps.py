@@ -18,7 +18,7 @@ def block_in(library):
         def call(self, x):
             return [part(x) for part in self.parts]
 
-    policies = library.dtype_policies.DTypePolicyMap()
+    policies = library.dtype_policies.DTypePolicyMap("float32")
     policies["top/a"], policies[".*/[bB]"] = "mixed_float16", "bfloat16"
     return Block(dtype=policies, name="top")
 

@@ -244,19 +244,22 @@ ssim_multiscale = spell(
 )
 
 
-def _through_jpeg(pixels: Any, quality: Any) -> Any:
+def _through_jpeg(pixels: Any, quality: Any, is_accurate: Any) -> Any:
     with recording_into(None):
-        return decode_jpeg(encode_jpeg(pixels, quality=quality), pixels.shape[-1]).concrete()
+        data, method = encode_jpeg(pixels, quality=quality), "INTEGER_ACCURATE" * bool(is_accurate)
+        return decode_jpeg(data, pixels.shape[-1], dct_method=method).concrete()
 
 
 @op
 def adjust_jpeg_quality(image: Any, jpeg_quality: Any, dct_method: str = "") -> Tensor:
     """The image as it comes back from a JPEG file of that quality."""
-    only("dct_method", dct_method, "", "INTEGER_ACCURATE")
+    only("dct_method", dct_method, "", "INTEGER_FAST", "INTEGER_ACCURATE")
     x, quality = convert_image_dtype(image, "uint8"), convert(jpeg_quality)
     is_valid = (quality >= 0) & (quality <= 100)
     quality = check(quality, is_valid, "Received the quality {value}", "Give one from 0 to 100.")
-    return convert_image_dtype(HostCall(_through_jpeg, x.spec, False)(x, quality), ops.dtype(image))
+    is_accurate = convert(dct_method == "INTEGER_ACCURATE")
+    out = HostCall(_through_jpeg, x.spec, False)(x, quality, is_accurate)
+    return convert_image_dtype(out, ops.dtype(image))
 
 
 def _random_flip(axis: int, image: Any, seed: Any) -> Tensor:

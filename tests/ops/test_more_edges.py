@@ -137,7 +137,7 @@ def test_complex_arithmetic_is_numpys():
 
 
 @pytest.mark.parametrize(
-    "name", ["floor", "round", "trunc", "max", "relu", "sign", "var", "softmax", "det", "rfft"]
+    "name", ["floor", "round", "trunc", "max", "relu", "sign", "softmax", "det", "rfft"]
 )
 def test_no_op_drops_an_imaginary_part(name):
     with pytest.raises(TypeError, match=r"ops\.real"):

@@ -118,6 +118,7 @@ def test_state_moves_by_set_weights_and_by_pickle():
         assert_array_equal(its_weight, weight)
 
 
+@pytest.mark.filterwarnings("ignore:Adam squares the gradients")
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_weights_of_any_float_type_train(dtype):
     weight = Variable([1.0], dtype=dtype)

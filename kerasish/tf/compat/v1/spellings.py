@@ -15,6 +15,7 @@ from kerasish.core import Tensor, convert
 from kerasish.core.conversion import promote
 from kerasish.core.shapes import is_static
 from kerasish.left_out import refuse
+from kerasish.tf import nn
 from kerasish.tf.compat.v1 import operations
 from kerasish.tf.compat.v1.graphs import GraphKeys, get_default_graph
 from kerasish.tf.compat.v1.recording import recorded
@@ -55,7 +56,7 @@ _LOWER_CASE |= {"range", "split", "stack", "transpose", "truncated_normal", "zer
 def _dropout(x: Any, keep_prob: Any, noise_shape: Any, seed: Any, rate: Any) -> Tensor:
     if (keep_prob is None) == (rate is None):
         raise ValueError("Give dropout either `keep_prob` or `rate`.")
-    return tf.nn.dropout(x, 1 - keep_prob if rate is None else rate, noise_shape, seed)
+    return nn.dropout(x, 1 - keep_prob if rate is None else rate, noise_shape, seed)
 
 
 def _where(condition: Any, x: Any, y: Any) -> Tensor:
@@ -107,10 +108,10 @@ _CHANGED: dict[str, Any] = {
         f"to_{name}": spell(lambda x, dtype=name: ops.cast(x, dtype))
         for name in ("double", "float", "int32", "int64")
     },
-    "nn.avg_pool": _with_value(tf.nn.avg_pool),
-    "nn.max_pool": _with_value(tf.nn.max_pool),
+    "nn.avg_pool": _with_value(nn.avg_pool),
+    "nn.max_pool": _with_value(nn.max_pool),
     "nn.conv2d": spell(
-        lambda x, kernel, strides, padding, _, layout, gaps, kernels: tf.nn.conv2d(
+        lambda x, kernel, strides, padding, _, layout, gaps, kernels: nn.conv2d(
             x, kernels if kernel is None else kernel, strides, padding, layout, gaps
         ),
         "input",
@@ -120,9 +121,9 @@ _CHANGED: dict[str, Any] = {
     "nn.dropout": spell(
         _dropout, "x", **dict.fromkeys(["keep_prob", "noise_shape", "seed", "rate"])
     ),
-    "nn.in_top_k": spell(lambda x, y, k: tf.nn.in_top_k(y, x, k), "predictions targets k"),
+    "nn.in_top_k": spell(lambda x, y, k: nn.in_top_k(y, x, k), "predictions targets k"),
     "nn.softmax_cross_entropy_with_logits": spell(
-        lambda labels, *rest: tf.nn.softmax_cross_entropy_with_logits(
+        lambda labels, *rest: nn.softmax_cross_entropy_with_logits(
             ops.stop_gradient(labels), *rest
         ),
         "labels logits",
@@ -184,13 +185,13 @@ _OTHERS: dict[str, Any] = {
     "losses.mean_squared_error": _loss(tf.math.squared_difference, "labels predictions"),
     "losses.absolute_difference": _loss(lambda a, b: abs(ops.subtract(a, b)), "labels predictions"),
     "losses.sigmoid_cross_entropy": _loss(
-        tf.nn.sigmoid_cross_entropy_with_logits, "multi_class_labels logits"
+        nn.sigmoid_cross_entropy_with_logits, "multi_class_labels logits"
     ),
     "losses.softmax_cross_entropy": _loss(
         _CHANGED["nn.softmax_cross_entropy_with_logits"], "onehot_labels logits"
     ),
     "losses.sparse_softmax_cross_entropy": _loss(
-        tf.nn.sparse_softmax_cross_entropy_with_logits, "labels logits"
+        nn.sparse_softmax_cross_entropy_with_logits, "labels logits"
     ),
 }
 
