@@ -22,7 +22,7 @@ from kerasish.executors.xla import hardware, peers
 
 _default: "DataParallel | None" = None
 # The devices to go back to after it.
-_before = HOST
+_before: places.Devices = HOST
 
 
 def device(device_name: Any) -> AbstractContextManager[None]:

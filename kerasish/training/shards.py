@@ -21,8 +21,9 @@ _JOINING = "joining a batch"
 def sharing(model: Any) -> Any:
     """The model's distribution, if its steps now involve other processes."""
     plan = context.distribution or model._distribution or distribution()
-    is_shared = plan and plan.num_processes > 1
-    return plan if is_shared and devices.current(plan.devices).devices == plan.devices else None
+    if plan is None or plan.num_processes == 1:
+        return None
+    return plan if devices.current(plan.devices).devices == plan.devices else None
 
 
 def begin(model: Any, mode: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import sys
 
@@ -15,9 +16,11 @@ folder, mode, *cluster = sys.argv[1:]
 process = int(cluster[1]) if cluster else 0
 if mode == "killed":  # The survivor fails at once, but JAX lets it exit only after this long.
     peers._HEARTBEAT_SECONDS = 10
+np.random.seed(process)
 if cluster:
     keras.distribution.initialize(f"127.0.0.1:{cluster[0]}", 2, process)
 
+FIRST_DRAW = np.random.rand()
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(107, 6, 6, 2)).astype("float32"), rng.integers(3, size=107)
 
@@ -71,6 +74,7 @@ def own_data(model):
     part = slice(None) if not cluster else slice(11, None) if process else slice(11)
     batches = [(X[n : n + 16][part], Y[n : n + 16][part]) for n in starts]
     history = model.fit((batch for batch in batches if len(batch[0])), verbose=0)
+    assert len(model.predict_on_batch(X[: 8 + process])) == 8 + process
     assert len(model.predict(X[: 20 + process], 8, verbose=0)) == 20 + process
     return figures(model, history)
 
@@ -78,7 +82,7 @@ def own_data(model):
 def refusal(function):
     try:
         function()
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:
         return str(error)
 
 
@@ -95,6 +99,12 @@ def everything():
     list(program.run_batches([table := Counted()], range(96), stack=True))
     found["read"] = sorted(table.rows)
     found["devices"] = len(getattr(program.executable, "place", ((), "1"))[1])
+    if found["devices"] > 1:
+        step = model._compiled_steps["train"].program((X[:16], Y[:16])).executable
+        found["code"] = "".join(each.compiled.as_text() for each in step._steps.values())
+        found["pickle"] = pickle.dumps(model).hex()
+        with model._distribution.scope():
+            found["maximum"] = float(tf.function(tf.reduce_max)(np.array([1, np.nan, 2, 3])))
     found["refusal"] = refusal(lambda: model.fit(X + process, Y, verbose=0))
     with tf.distribute.MirroredStrategy(keras.distribution.list_devices()).scope():
         found["dataset"] = dataset(make_model())
@@ -118,4 +128,26 @@ def resumable():
     return figures(model, history) | {"steps": len(steps)}
 
 
-print(json.dumps(everything() if mode == "everything" else resumable()))
+def apart():
+    """The processes' seeds, data and calls differ, and at last one of them fails."""
+    keras.distribution.set_distribution(keras.distribution.DataParallel())
+    found = {"first_draw": FIRST_DRAW}
+    model = make_model(seed=process)
+    model.run_eagerly = True
+    found["eager"] = figures(model, model.fit(X[:32], Y[:32], 16, verbose=0))
+    model.run_eagerly, x = False, X[:32].copy()
+    x[12] = np.nan if process else 0
+    found["nan"] = refusal(lambda: model.fit(x, Y[:32], 16, shuffle=False, verbose=0))
+    stop = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: setattr(model, "stop_training", not process)
+    )
+    found["stop"] = refusal(lambda: model.fit(X[:32], Y[:32], 16, 2, 0, [stop]))
+    words = np.array([["a"], ["é"], ["b"]])[: 2 + process]
+    lookup = keras.Sequential([keras.layers.StringLookup(vocabulary=["é", "a", "b"])])
+    with keras.distribution.DataParallel(auto_shard_dataset=False).scope():
+        found["words"] = lookup.predict(words, 2, verbose=0).ravel().tolist()
+    print(json.dumps(found), flush=True)
+    model.fit(X[:32], Y[:32] + 9 * process, 16, verbose=0)
+
+
+print(json.dumps({"everything": everything, "apart": apart}.get(mode, resumable)()))

@@ -2,13 +2,18 @@
 
 import json
 import os
+import pickle
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+
+from kerasish.core.errors import Notice
 
 JOB = Path(__file__).with_name("job.py")
 
@@ -28,7 +33,9 @@ def start_two(folder, mode):
 
 def finish(*processes):
     try:
-        return [process.communicate(timeout=240) for process in processes]
+        # At once, since each waits for the others, which a full pipe would hold up.
+        with ThreadPoolExecutor(len(processes)) as pool:
+            return list(pool.map(lambda process: process.communicate(timeout=240), processes))
     finally:
         for process in processes:
             process.kill()
@@ -56,6 +63,13 @@ def test_four_devices_give_one_devices_history(alone, tmp_path):
     (found,) = results(start(tmp_path, "everything", devices=4))
     assert (alone["devices"], found["devices"]) == (1, 4)
     assert_same_training(found, alone)
+    assert np.isnan(found["maximum"])
+    # Each works on its rows, and only sums travel.
+    assert "f32[4,8]" in found["code"] and "all-reduce" in found["code"]
+    assert "all-gather" not in found["code"]
+    with pytest.warns(Notice, match="absent"):
+        model = pickle.loads(bytes.fromhex(found["pickle"]))
+    assert model.predict(np.ones((2, 6, 6, 2)), verbose=0).shape == (2, 3)
 
 
 def test_two_processes_give_one_devices_history(alone, tmp_path):
@@ -68,6 +82,19 @@ def test_two_processes_give_one_devices_history(alone, tmp_path):
     # Three rows are read by both, to see that they have the same data.
     assert set(both[0]["read"]) & set(both[1]["read"]) == {0, 48, 95}
     assert len(both[0]["read"] + both[1]["read"]) == 96 + 3
+
+
+def test_processes_that_differ_agree_or_raise_but_never_hang(tmp_path):
+    outputs = finish(*(both := start_two(tmp_path, "apart")))
+    assert [process.returncode for process in both] == [1, 1]
+    assert "ConnectionError" in outputs[0][1] and "output of process 1" in outputs[0][1]
+    assert "is out of range" in outputs[1][1]
+    first, second = (json.loads(out.splitlines()[-1]) for out, _ in outputs)
+    assert (first.pop("words"), second.pop("words")) == ([2, 1], [2, 1, 3])
+    assert first == second
+    assert first["first_draw"] == np.random.RandomState(0).rand()
+    assert "given different data" in first["nan"]
+    assert "Process 0 is ending a fit, but process 1 is" in first["stop"]
 
 
 def test_a_lost_process_ends_the_job_and_a_restart_ends_as_if_it_had_not(tmp_path):

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ import kerasish as keras
 from kerasish import tf
 from kerasish.core import devices
 from kerasish.core.settings import settings
-from kerasish.executors.xla import executable, feeding
+from kerasish.executors.xla import executable, feeding, hardware, placement
+from kerasish.jit import choice
 from tests.executors.fuzzing import HarshProgram, compare
 
 pytestmark = pytest.mark.parametrize("executor", ["xla"], indirect=True)
@@ -41,7 +43,8 @@ def losses(model, x=X, **options):
     return model.fit(x, Y, **{"batch_size": 8, "epochs": 2, "verbose": 0} | options).history["loss"]
 
 
-@pytest.mark.parametrize("seed", range(60))
+# In the last two, XLA's library for CPUs would skip a NaN in a maximum.
+@pytest.mark.parametrize("seed", [*range(60), 1111, 2047])
 def test_random_graphs_agree_with_numpy(executor, seed):
     program = HarshProgram(seed)
     graph, variables = program.trace()
@@ -129,6 +132,116 @@ def test_python_is_called_in_order_and_its_error_arrives(executor, capsys):
         step(tf.constant(0, tf.float64))
     assert int(count) == 2**40
     assert capsys.readouterr().err.split()[::2] == ["before", "after", "before"]
+
+
+def test_a_py_function_can_read_a_variable_that_the_step_updates(executor):
+    calls, seen = tf.Variable(0.0), []
+
+    def note():
+        seen.append(float(calls))
+
+    @tf.function
+    def step():
+        tf.py_function(note, [], [])
+        calls.assign_add(1)
+
+    for _ in range(3):
+        step()
+    assert (seen, float(calls)) == ([0, 1, 2], 3)
+
+
+@pytest.mark.parametrize("pooling", ["MaxPooling2D", "GlobalMaxPooling2D"])
+def test_a_maximum_is_found_again_however_xla_rounds_its_operand(executor, pooling):
+    images = np.random.default_rng(0).normal(size=(56, 8, 8, 2)).astype("float32")
+
+    def run():
+        keras.utils.set_random_seed(0)
+        layers = keras.layers
+        stack = [layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization(), layers.ReLU()]
+        model = keras.Sequential([*stack, getattr(layers, pooling)(), layers.Flatten()])
+        model.compile("sgd", "mse")
+        model.fit(images, np.zeros_like(model(images)), 28, epochs=2, verbose=0)
+        return np.concatenate([weight.ravel() for weight in model.get_weights()])
+
+    assert_allclose(run(), natively(run), atol=2e-6)
+
+
+def test_threads_can_predict_and_read_weights_during_a_fit(executor):
+    model = make_model()
+    jobs = [lambda: losses(model, batch_size=150), lambda: model.predict(X, 203, verbose=0)]
+    jobs.append(lambda: [weight.peek() for weight in model.weights * 10])
+    for job in jobs:
+        job()
+    with ThreadPoolExecutor(3) as pool:
+        found, *_ = pool.map(lambda job: [job() for _ in range(20)], jobs)
+    assert np.isfinite(found).all() and int(model.optimizer.iterations) == 21 * 4
+
+
+def test_a_forked_child_gets_an_error_and_not_a_hang(executor, monkeypatch):
+    losses(model := make_model())
+    monkeypatch.setattr(hardware, "_owner", -1)
+    with pytest.raises(RuntimeError, match=r"forked.*spawn"):
+        losses(model)
+
+
+def test_a_misspelt_variable_is_named(executor, monkeypatch):
+    monkeypatch.setenv("KERASISH_DEVICE", "gup")
+    monkeypatch.setattr(settings, "devices", ("gup",))
+    with pytest.raises(ValueError, match="'gup' in KERASISH_DEVICE"):
+        losses(make_model())
+
+
+@pytest.fixture(params=["resident", "streamed"])
+def like_a_gpu(request, executor, monkeypatch):
+    """Takes the paths that are for GPUs alone, with room for the data or without."""
+    group = placement.group_of(devices.current().devices)
+    monkeypatch.setattr(group, "is_gpu", True)
+    monkeypatch.setattr(group, "free_bytes", lambda: 1 << 30 if request.param == "resident" else 0)
+    monkeypatch.setattr(executable, "_MOST_STEPS", 128)
+    choice._compiled.cache_clear()
+    yield
+    choice._compiled.cache_clear()
+
+
+def test_masked_steps_change_nothing(executor, like_a_gpu):
+    def run():
+        x, model = X.copy(), make_model()
+        model.layers[1].trainable = False
+        change = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: x[7].fill(9))
+        found = losses(model, x, batch_size=1, callbacks=[change])
+        return found, model.predict(X, 1, verbose=0), int(model.optimizer.iterations)
+
+    for found, expected in zip(run(), natively(run), strict=True):
+        assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_masked_steps_neither_print_nor_spoil_what_is_stacked(executor, like_a_gpu, capsys):
+    class Loud(keras.Model):
+        def call(self, x):
+            tf.print(x[0, 0])
+            return keras.ops.take(np.arange(300.0), x[:, 0])
+
+    model, x = Loud(), np.arange(203)[:, None]
+    model(x[:1])
+    for count in 127, 128, 203:
+        capsys.readouterr()
+        assert_array_equal(model.predict(x[:count], 1, verbose=0), range(count))
+        assert capsys.readouterr().err.split() == list(map(str, range(count)))
+    x[133] = 999
+    with pytest.raises(ValueError, match=r"999.*row 133"):
+        model.predict(x, 1, verbose=0)
+    assert capsys.readouterr().err.split() == list(map(str, x[:134, 0]))
+
+
+@pytest.mark.parametrize("like_a_gpu", ["resident"], indirect=True)
+def test_unrolled_scans(executor, like_a_gpu):
+    def run():
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.layers.SimpleRNN(1, go_backwards=True)])
+        model.compile("sgd", "mse")
+        return losses(model, np.tile(X, 3)[:, 1:, None], batch_size=29)
+
+    assert_allclose(run(), natively(run), rtol=1e-4)
 
 
 def test_values_read_earlier_survive_donation(executor):

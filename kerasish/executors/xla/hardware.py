@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from kerasish.core.devices import Devices, device_name
 from kerasish.core.settings import HOST
 
@@ -27,9 +29,11 @@ def import_jax(kind: str = "cpu") -> Any:
         raise RuntimeError(f"This device or executor needs JAX. Run `{_INSTALL[kind]}`.")
     # JAX would take most of every GPU's memory, even in a program that only lists them.
     os.environ.setdefault(PREALLOCATE, "false")
-    import jax
-
-    return jax
+    if "jax" not in sys.modules:  # Importing it draws from the user's generator.
+        state = np.random.get_state(legacy=False)
+        importlib.import_module("jax")
+        np.random.set_state(state)
+    return sys.modules["jax"]
 
 
 def has_gpu_plugin() -> bool:

@@ -75,7 +75,7 @@ class Lowering:
 
     def __init__(self, group: placement.Group) -> None:
         self.errors: list[Exception] = []
-        self.calls_python = False
+        self.calls_python, self._group = False, group
         # A GPU spends longer on starting a step of a scan than on a small step itself.
         self._unroll = 8 if group.is_gpu else 1
         # A maximum skips NaN in XLA's library for CPUs, and when it is taken across devices.
@@ -100,7 +100,7 @@ class Lowering:
         for old, new in graph.updates.items():
             if old not in kept or self.calls_python:
                 kept[old] = jnp.where(ok, values[new], values[old])
-        return [*map(values.get, graph.outputs), *map(kept.get, graph.updates)], ok
+        return [values[x] for x in graph.outputs] + [kept[x] for x in graph.updates], ok
 
     def _apply(self, node: Node, operands: list[Any], ok: Array) -> tuple[Any, Array]:
         match primitive := node.primitive:
@@ -174,6 +174,8 @@ class Lowering:
                 placement.thread.is_called_back = was_called_back
             return result.reshape(-1).view(np.uint8), is_ok
 
+        if len(self._group.devices) > 1:  # Left to itself, XLA does this too, but complains.
+            operands = lax.with_sharding_constraint(operands, self._group.whole)
         # Values travel as bytes, since JAX would narrow 64-bit ones in that thread.
         specs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands]
         shapes = [((node.spec.size * dtype.itemsize,), np.uint8), ((), bool)]

@@ -68,7 +68,7 @@ class Steps:
         """The new state, the outputs, and whether all checks passed. If not, the state is old."""
         graph, count = self._graph, len(self._graph.outputs)
         state = dict(zip(self._written + self._read, written + read, strict=True))
-        results, ok = self.lowering(graph, [*batch, *map(state.get, graph.state)], ok)
+        results, ok = self.lowering(graph, [*batch, *[state[x] for x in graph.state]], ok)
         new = dict(zip(graph.updates, results[count:], strict=True))
         return [new[node] for node in self._written], results[:count], ok
 
