@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 _uses: Counter[str] = Counter()
@@ -10,6 +11,7 @@ _uses: Counter[str] = Counter()
 scopes: ContextVar[tuple[tuple[int, Any], ...]] = ContextVar("name_scopes", default=())
 
 
+@lru_cache(maxsize=1024)
 def snake_case(name: str) -> str:
     """`BatchNormalization` as `batch_normalization`, and `ReLU` as `re_lu`, as in Keras."""
     name = re.sub(r"\W+", "", name)
@@ -21,6 +23,12 @@ def unique_name(prefix: str) -> str:
     name = snake_case(prefix)
     _uses[name] += 1
     return f"{name}_{_uses[name] - 1}" if _uses[name] > 1 else name
+
+
+def unused_name(name: str, taken: Any) -> str:
+    """`name`, or else the first of `name_1`, `name_2` and so on that is not `taken`."""
+    candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def reset_names() -> None:

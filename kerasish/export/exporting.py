@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kerasish import tree
+from kerasish.atomic import atomic_path
 from kerasish.core import Spec, Tensor, Variable, convert
 from kerasish.core.errors import NotConcrete
 from kerasish.core.graph import Graph
@@ -15,8 +16,7 @@ from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
 from kerasish.layers import InputSpec
 from kerasish.layers.keras_tensor import spec_for
 from kerasish.layers.signatures import map_shapes
-from kerasish.saving.atomic import atomic_path
-from kerasish.training.outputs import unused_name
+from kerasish.naming import unused_name
 
 
 def _signature(model: Any) -> list[Any]:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerasish.atomic import atomic_path
 from kerasish.core import Variable
-from kerasish.saving.atomic import atomic_path
 from kerasish.tf.errors import DataLossError
 
 _VERSION = 1

@@ -12,11 +12,11 @@ from kerasish.layers.inputs import masks_of
 from kerasish.losses.weighting import against
 from kerasish.metrics import Mean
 from kerasish.metrics.confusion import is_no_probability
-from kerasish.naming import snake_case
+from kerasish.naming import snake_case, unused_name
 from kerasish.ops.activations import over_one_unit
 from kerasish.serialization import is_ours
 from kerasish.training.doubts import Doubts
-from kerasish.training.outputs import Outputs, targets_for, unused_name
+from kerasish.training.outputs import Outputs, targets_for
 from kerasish.training.slopes import is_built_in, with_slope
 
 _BINARY = losses.binary_crossentropy, losses.binary_focal_crossentropy

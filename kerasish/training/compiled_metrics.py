@@ -9,9 +9,10 @@ from kerasish.core.errors import notify
 from kerasish.losses.alignment import align_targets, map_tensors
 from kerasish.metrics import Metric
 from kerasish.metrics.confusion import range_doubt
+from kerasish.naming import unused_name
 from kerasish.serialization import is_ours
 from kerasish.training.compiled_loss import CompiledLoss, map_objects, name_of
-from kerasish.training.outputs import Outputs, targets_for, unused_name
+from kerasish.training.outputs import Outputs, targets_for
 
 # Names whose meaning depends on the shapes: binary, for class indices, for one-hot targets.
 _ACCURACIES = "BinaryAccuracy", "SparseCategoricalAccuracy", "CategoricalAccuracy"

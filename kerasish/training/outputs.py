@@ -99,12 +99,6 @@ def targets_for(outputs: Outputs, y: Any, needed: Collection[int]) -> list[Any]:
     return targets
 
 
-def unused_name(name: str, taken: Any) -> str:
-    """`name`, or else the first of `name_1`, `name_2` and so on that is not `taken`."""
-    candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
-    return next(candidate for candidate in candidates if candidate not in taken)
-
-
 def symbolic(model: Any, side: str) -> list[Any]:
     """The flat "inputs" or "outputs" of a model that is a graph. Others have none."""
     ends = None if model is None else model._graph_ends

@@ -10,6 +10,7 @@ from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 from kerasish import tree
+from kerasish.atomic import atomic_path
 from kerasish.core.errors import notify
 from kerasish.core.graph import Node, ancestors
 from kerasish.core.tracing import node_of
@@ -22,7 +23,6 @@ from kerasish.models.layer_graph import layer_behind
 from kerasish.models.model import Model
 from kerasish.models.sequential import Sequential
 from kerasish.models.summary import output_shape
-from kerasish.saving.atomic import atomic_path
 
 _INPUT, _WEIGHTED, _PLAIN, _OP, _NESTED = "#FBE8C4", "#D3E8F6", "#EFEFEF", "#FFFFFF", "#FAFAFA"
 _MOST_LISTED = 3

@@ -13,8 +13,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from kerasish.atomic import atomic_path
 from kerasish.core.errors import notify
-from kerasish.saving.atomic import atomic_path
 
 _SECONDS_OF_SILENCE = 60
 _FORMATS = {"tar": tarfile.is_tarfile, "zip": zipfile.is_zipfile}

@@ -16,9 +16,9 @@ from numpy.testing import assert_array_equal
 
 import kerasish as keras
 from kerasish import layers
+from kerasish.atomic import atomic_path
 from kerasish.core.errors import Notice
 from kerasish.saving import hdf5
-from kerasish.saving.atomic import atomic_path
 from tests.saving import zoo
 from tests.saving.zoo import X, Y
 
