@@ -196,9 +196,8 @@ class Dataset(Pipeline):
         """All but the first `count` elements, or none if that is -1."""
         if (start := or_all(count)) == math.inf:
             return self.take(0)
-        for stage in self._upstream():
-            if stage._role == "mix":  # Or samples would move between the parts of this split.
-                stage._role = None
+        for stage in self._mixers():  # Or samples would move between the parts of this split.
+            stage._role = None
         total = self._counted(lambda length: max(0, length - int(start)))
         return self._then(lambda blocks: streams.sliced(blocks, start, math.inf), total)._as("skip")
 
@@ -207,6 +206,11 @@ class Dataset(Pipeline):
         step, start = at_least(1, num_shards, "num_shards"), at_least(0, index, "index")
         if start >= step:
             raise ValueError(f"Received index={start}, but expected one from 0 to {step - 1}.")
+        for stage in self._mixers():
+            # Two shards in one process are a split, as by `skip`. One is a worker's share.
+            if stage._shard not in (None, start):
+                stage._role = None
+            stage._shard = start
         total = self._counted(lambda length: len(builtins.range(start, length, step)))
         return self._then(lambda blocks: streams.strided(blocks, start, step), total)._as("shard")
 

@@ -39,13 +39,15 @@ class Pipeline:
     # What a compiled function could read from a dataset is refused when it tries.
     _unguarded = frozenset(
         {"_blocks", "_count", "_derive", "_inputs", "_is_sure", "_forms", "_passes", "_is_slow"}
-        | {"_moved", "_options", "_role", "_sample"}
+        | {"_moved", "_options", "_role", "_sample", "_shard"}
     )
     # How many shuffled passes have begun.
     _passes = 0
     # "reshuffle", "take", "skip" or "cache": by these `fit` can tell that a split leaks.
     # "mix" is a loader's own reshuffling, which ends once `skip` splits its samples.
     _role: str | None = None
+    # For a "mix", the index of the last shard that was made of it.
+    _shard: int | None = None
 
     def __init__(
         self,
@@ -65,6 +67,9 @@ class Pipeline:
         for stage in stages:
             stages += stage._inputs
         return stages
+
+    def _mixers(self) -> list["Pipeline"]:
+        return [stage for stage in self._upstream() if stage._role == "mix"]
 
     @cached_property
     def _forms(self) -> Any:

@@ -147,8 +147,16 @@ def zip(*args: Any, datasets: Any = None, name: str | None = None) -> "data.Data
     expect_datasets(inputs, "Each argument of `zip`")
     structure = each(lambda _: None, structure)  # Lists become tuples.
     counts = [dataset._count for dataset in inputs]
+
+    def blocks() -> Iterator[Block]:
+        # Loaders with one seed, as for images and masks, stay in step though one was read alone.
+        mixers = [stage for dataset in inputs for stage in dataset._mixers()]
+        for stage in mixers:
+            stage._passes = max(other._passes for other in mixers)
+        return streams.zipped(structure, [dataset._blocks() for dataset in inputs])
+
     return data.Dataset(
-        lambda: streams.zipped(structure, [dataset._blocks() for dataset in inputs]),
+        blocks,
         None if None in counts else min(counts),
         lambda *forms: tree.pack_sequence_as(structure, forms),
         inputs,

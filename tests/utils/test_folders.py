@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import signal
 
 import kerasish
-from kerasish import utils
+from kerasish import tf, utils
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 9, 3), "uint8")
 GREY = PIXELS[..., 0]
@@ -247,3 +247,18 @@ def test_arrays_and_images_agree_with_keras(tmp_path):
         k.preprocessing.image.smart_resize(np.float32(PIXELS), (3, 3)) for k in (kerasish, keras)
     )
     assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_two_shards_of_a_loader_stay_apart(texts):
+    dataset = utils.text_dataset_from_directory(texts, batch_size=4)
+    first = dataset.shard(2, 0)
+    assert numbers(first) != numbers(first)
+    second = dataset.shard(2, 1)
+    assert sorted(numbers(first) + numbers(second)) == list(range(40))
+
+
+def test_zipped_loaders_with_one_seed_stay_in_step(texts):
+    left, right = (utils.text_dataset_from_directory(texts, None, seed=1) for _ in range(2))
+    next(iter(left))
+    pairs = tf.data.Dataset.zip(left, right.map(lambda x: x))
+    assert all((a == b).all() for _ in range(2) for a, b in pairs.as_numpy_iterator())
