@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -184,7 +185,10 @@ class _Files(_Images):
         return img_to_array(image, self.data_format, self.dtype)
 
     def _get_batches_of_transformed_samples(self, index_array: Any) -> Any:
-        x = self._changed(in_order(self._read, index_array, WORKERS, 2 * WORKERS), index_array)
+        # A job for each image would cost more than a small one takes to read.
+        shares = np.array_split(index_array, WORKERS)
+        images = in_order(lambda rows: [*map(self._read, rows)], shares, WORKERS, WORKERS)
+        x = self._changed(chain.from_iterable(images), index_array)
         y: Any
         match self.class_mode:
             case None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish.core.errors import notify
 from kerasish.ops.hashing import fingerprint64
 
 _FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
@@ -116,10 +117,18 @@ class Tokenizer:
             return self.analyzer(text)
         return text_to_word_sequence(text, self.filters, self.lower, self.split)
 
+    def _documents(self, texts: Iterable[Any]) -> Iterator[Sequence[str]]:
+        if isinstance(texts, str) and len(texts) > 1 and not self.char_level:
+            notify(
+                f"The Tokenizer received the one string {texts!r:.50}, so it takes each character "
+                "for a text. Put the string in a list."
+            )
+        return map(self._words, texts)
+
     def fit_on_texts(self, texts: Iterable[Any]) -> None:
         """Adds the words of these texts to the counts, and numbers all words anew."""
         counts, documents, seen = Counter(self.word_counts), Counter(self.word_docs), 0
-        for words in map(self._words, texts):
+        for words in self._documents(texts):
             counts.update(words)
             documents.update(set(words))
             seen += 1
@@ -141,7 +150,7 @@ class Tokenizer:
     def texts_to_sequences_generator(self, texts: Iterable[Any]) -> Iterator[list[int]]:
         """`texts_to_sequences`, a text at a time."""
         unknown, end = self.word_index.get(self.oov_token), self.num_words or np.inf
-        for words in map(self._words, texts):
+        for words in self._documents(texts):
             found = map(self.word_index.get, words)
             indices = [i if i is not None and i < end else unknown for i in found]
             yield [index for index in indices if index is not None]

@@ -3,11 +3,17 @@
 Angles are in degrees. The axes are those of a channels-first image unless they are given.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from kerasish import ops
 from kerasish.core import Tensor
+from kerasish.jit import Function
+from kerasish.ops.creation import positions
 from kerasish.ops.image.warping import sample
 
 
@@ -42,22 +48,40 @@ def apply_affine_transform(
     matrix = rotation @ [[zx, -np.sin(slant) * zy], [0, np.cos(slant) * zy]]
     last = np.array(image.shape[1::-1]) - 1
     start = rotation @ (tx, ty) + last / 2 - matrix @ (last / 2)
-    rows, columns = np.ogrid[: len(image), : image.shape[1]]
+    # Photos may each have a size of their own, so only one that recurs is compiled for.
+    read = _compiled_read if _sightings(image.shape)() else _read
+    way = "bilinear" if order else "nearest"
+    out = read(Tensor(image), Tensor(np.c_[matrix, start]), way, fill_mode, float(cval))
+    return np.array(out).transpose(np.argsort(axes))
+
+
+@lru_cache(4)
+def _sightings(shape: tuple[int, ...]) -> Callable[[], bool]:
+    """A function that tells whether it has been called often enough to repay compiling."""
+    calls = count()
+    return lambda: next(calls) >= 8
+
+
+def _read(image: Tensor, matrix: Tensor, way: str, fill_mode: str, cval: float) -> Tensor:
+    """The image at `matrix @ (column, row, 1)`, for each of its pixels."""
+    rows, columns = (ops.cast(positions(image.dims[n], n, 2), matrix.dtype) for n in (0, 1))
     places: list[Tensor] = []
-    is_outside = False
-    for (across, down), first, end in zip(matrix, start, last, strict=True):
-        place = across * columns + (down * rows + first)
+    is_outside: Any = False
+    for n, end in enumerate([image.dims[1] - 1, image.dims[0] - 1]):
+        place = matrix[n, 0] * columns + (matrix[n, 1] * rows + matrix[n, 2])
         # As in SciPy, these two modes take the image to end at the middles of its outer pixels.
         if fill_mode in ("constant", "wrap"):
             is_beyond = (place < -1e-9) | (place > end + 1e-9)
-            place = np.where(is_beyond, place % max(end, 1), place)
-            is_outside = is_outside | is_beyond
-        places.insert(0, Tensor(place.astype("float32")[None]))
-    way = "bilinear" if order else "nearest"
-    out = sample(Tensor(image[None]), places, way, fill_mode, cval).numpy()[0]
-    if fill_mode == "constant":
-        out[is_outside] = cval
-    return out.transpose(np.argsort(axes))
+            place = ops.where(is_beyond, place % (end or 1), place)
+            is_outside = is_beyond | is_outside
+        places.insert(0, ops.cast(place, "float32")[None])
+    out = sample(image[None], places, way, fill_mode, cval)[0]
+    if fill_mode != "constant":
+        return out
+    return ops.where(is_outside[..., None], ops.cast(cval, out.dtype), out)
+
+
+_compiled_read = Function(_read)
 
 
 def apply_channel_shift(x: Any, intensity: float, channel_axis: int = 0) -> np.ndarray:

@@ -1,7 +1,7 @@
 """`FeatureSpace`: the columns of a table, each prepared in its own way, as one vector."""
 
 import builtins
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -230,7 +230,10 @@ class FeatureSpace(Layer):
             raise ValueError(f"Expected a dict of columns, but received {data!r:.100}.")
         if name not in data:
             raise ValueError(f"The data has no {name!r}. {suggest(name, map(str, data))}")
-        x, dtype = convert(data[name]), self.features[name].dtype
+        try:
+            x, dtype = convert(data[name]), self.features[name].dtype
+        except TypeError as error:
+            raise TypeError(f"Feature {name!r} cannot be read. {error}") from None
         if (x.dtype.kind == "s") != (dtype == "string"):
             raise TypeError(f"Feature {name!r} expects {dtype} values, but received {x.dtype}.")
         # Integers stay as they are: narrowing would merge large ids.
@@ -248,6 +251,8 @@ class FeatureSpace(Layer):
 
         if hasattr(dataset, "keys"):
             dataset = [dataset]
+        elif isinstance(dataset, Iterator):  # Each feature needs a pass of its own.
+            dataset = list(dataset)
         elif hasattr(dataset, "batch"):
             first = next(iter(batches_of(dataset)), None)
             if first is not None and not self._column(first, next(iter(self.features))).ndim:

@@ -291,3 +291,18 @@ def test_tokenizer():
     assert text.hashing_trick("a b c", 100, "md5") == [92, 95, 26]
     assert text.one_hot("A!", 1001) == [940]
     assert text.text_to_word_sequence("a\rb--c,d", split="--") == ["a\rb", "c", "d"]
+
+
+def test_a_tokenizer_tells_of_a_string_that_is_not_in_a_list():
+    tokenizer = text.Tokenizer()
+    tokenizer.fit_on_texts(["a cat"])
+    with pytest.warns(UserWarning, match="Put the string in a list"):
+        assert tokenizer.texts_to_sequences("a b") == [[1], [], []]
+
+
+def test_a_feature_space_adapts_to_a_generator_and_names_a_bad_column():
+    space = keras.utils.FeatureSpace({"a": "float_normalized", "b": "string_categorical"})
+    space.adapt({"a": [n], "b": ["x"]} for n in (1.0, 3.0))
+    assert space({"a": 3.0, "b": "x"}).numpy().tolist() == [1, 0, 1]
+    with pytest.raises(TypeError, match="Feature 'b' cannot be read"):
+        space({"a": [1.0, 2.0], "b": np.array(["x", np.nan], object)})

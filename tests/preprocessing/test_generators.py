@@ -124,3 +124,13 @@ def test_skipgrams_pair_neighbours():
     pairs, labels = sequence.skipgrams([1, 2, 0, 3], 9, 2, seed=1)
     near = sorted(pair for pair, label in zip(pairs, labels, strict=True) if label)
     assert (near, len(pairs)) == ([[1, 2], [2, 1], [2, 3], [3, 2]], 8)
+
+
+@pytest.mark.parametrize(("mode", "dtype"), [("constant", "uint8"), ("wrap", "float32")])
+def test_a_size_that_recurs_gives_the_same_pixels_once_compiled(mode, dtype):
+    x = X[0, :4, : len(mode)].astype(dtype).transpose(2, 0, 1)
+    first, *_, last = (
+        image.apply_affine_transform(x, 25, 1, zy=0.8, fill_mode=mode, cval=7) for _ in range(12)
+    )
+    assert_array_equal(last, first, strict=True)
+    assert last.flags.writeable
