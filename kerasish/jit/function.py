@@ -13,7 +13,7 @@ from kerasish.core import Spec, Tensor, convert, devices
 from kerasish.core.context import context
 from kerasish.core.devices import Devices, Place
 from kerasish.core.dtypes import FROM_NUMPY
-from kerasish.core.errors import InvalidValue, NotConcrete, notify
+from kerasish.core.errors import NotConcrete, notify
 from kerasish.core.graph import Graph, ancestors
 from kerasish.core.primitives.host import quiet_graph
 from kerasish.core.tensor import Operand
@@ -65,23 +65,6 @@ class Program:
         state = set(graph.state)
         effects = [node for node in graph.effects if state.isdisjoint(ancestors([node]))]
         return Graph(graph.arguments, (), effects=tuple(effects))
-
-    def check_data(self, tables: Sequence[np.ndarray], rows: range) -> None:
-        """Runs `data_checks` on these rows, so that bad data is found before any step is taken.
-
-        The number of rows is a multiple of the batch size. An error names the row of the table.
-        """
-        if not self.data_checks.effects:
-            return
-        batch, done = self.graph.arguments[0].spec.dims[0], 0
-        checks = compile_graph(self.data_checks, devices.host())
-        try:
-            for runs, _ in checks.run_batches(tables, rows, [], False):
-                done += runs
-        except InvalidValue as error:
-            row, *rest = error.position or (0,)
-            position = (rows[done * batch] + row, *rest)
-            raise InvalidValue(error.problem, position, error.fix) from None
 
 
 def _signature(structure: Any, arrays: list[np.ndarray]) -> Hashable:

@@ -6,7 +6,6 @@ names, through helpers and containers.
 """
 
 import dis
-import random
 import sys
 import weakref
 from collections import deque
@@ -97,8 +96,7 @@ class Reach:
             self._never_read = ()
             self._walk()
             # Libraries draw from these two without naming them.
-            numpy = [np.random.mtrand._rand] if "numpy.random" in sys.modules else []
-            self._pending += [(each, "random") for each in (vars(random)["_inst"], *numpy)]
+            self._pending += [(each, "random") for each in watches.global_generators()]
             self._walk()
 
     def may_change(self, arrays: Sequence[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -125,6 +126,12 @@ def probe_array(array: np.ndarray, name: str, most: int) -> Probe:
     sample = slice(None, None, 1 if is_whole else array.size // _SAMPLED | 1)
     change = Change(name, partial(array.flat.__setitem__, sample, array.flat[sample]))
     return Probe(array.tobytes if is_whole else lambda: array.flat[sample].tobytes(), change)
+
+
+def global_generators() -> list[Any]:
+    """Those behind the functions of `random` and, once that is imported, of `numpy.random`."""
+    numpy = [np.random.mtrand._rand] if "numpy.random" in sys.modules else []
+    return [vars(random)["_inst"], *numpy]
 
 
 def probe_generator(thing: Any, name: str) -> Probe | None:

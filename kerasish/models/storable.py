@@ -12,9 +12,6 @@ FilePath = str | os.PathLike[str]
 class Storable:
     """Gives a model `save`, `save_weights`, `load_weights` and `to_json`."""
 
-    _compiled_with: dict[str, Any] | None = None
-    _unguarded = frozenset({"_compiled_with"})
-
     def save(
         self: Any,
         filepath: FilePath,

@@ -57,7 +57,7 @@ class Trainable(keras2.ModelSpellings):
 
     _unguarded = frozenset(
         {"history", "stop_training", "stop_evaluating", "stop_predicting", "_progress"}
-        | {"_step_functions", "steps_per_execution", "_distribution"}
+        | {"_compiled_steps", "_compiled_with", "steps_per_execution", "_distribution"}
         | {"train_function", "test_function", "predict_function"}
     )
 
@@ -71,7 +71,8 @@ class Trainable(keras2.ModelSpellings):
     # A callback sets one of these to end the method that is under way.
     stop_training = stop_evaluating = stop_predicting = False
     _compiled_objective: Objective | None = None
-    _step_functions: Steps | None = None
+    # The arguments from which that was made.
+    _compiled_with: dict[str, Any] | None = None
     # That of the scope in which the model was made or compiled.
     _distribution: Any = None
 
@@ -101,24 +102,22 @@ class Trainable(keras2.ModelSpellings):
         if jit_compile not in (True, False, "auto"):
             raise ValueError(f'Received jit_compile={jit_compile!r}; expected a bool or "auto".')
         steps = training.positive(steps_per_execution, "steps_per_execution")
-        objective = training.Objective(self, loss, loss_weights, metrics, weighted_metrics)
-        optimizer = None if optimizer is None else optimizers.get(optimizer)
-        if optimizer is not None and auto_scale_loss and self._lacks_loss_scale(optimizer):
-            optimizer = optimizers.LossScaleOptimizer(optimizer, name="loss_scale_optimizer")
-        self.optimizer, self._distribution = optimizer, context.distribution or self._distribution
-        self._compiled_objective, self.steps_per_execution, self._step_functions = (
-            objective,
-            steps,
-            None,
-        )
-        self.run_eagerly, self.jit_compile = bool(run_eagerly), bool(jit_compile)
-        vars(self)["loss"] = loss  # Past the tracking of attributes, which would wrap a list.
-        vars(self)["_compiled_with"] = {
+        given = {
             "loss": loss,
             "loss_weights": loss_weights,
             "metrics": metrics,
             "weighted_metrics": weighted_metrics,
         }
+        objective = training.Objective(self, **given)
+        optimizer = None if optimizer is None else optimizers.get(optimizer)
+        if optimizer is not None and auto_scale_loss and self._lacks_loss_scale(optimizer):
+            optimizer = optimizers.LossScaleOptimizer(optimizer, name="loss_scale_optimizer")
+        self.optimizer, self._distribution = optimizer, context.distribution or self._distribution
+        self._compiled_objective, self.steps_per_execution = objective, steps
+        self.run_eagerly, self.jit_compile = bool(run_eagerly), bool(jit_compile)
+        # Past the tracking of attributes, which would wrap a list or a dict.
+        vars(self).update(loss=loss, _compiled_with=given)
+        vars(self).pop("_compiled_steps", None)
         self._progress.restart()
 
     def _lacks_loss_scale(self: Any, optimizer: Any) -> bool:
@@ -138,16 +137,14 @@ class Trainable(keras2.ModelSpellings):
         """Model files keep its `state()`, which they `restore` once the model is compiled."""
         return training.Progress()
 
-    @property
+    @cached_property
     def _compiled_steps(self) -> Steps:
-        if self._step_functions is None:
-            self._step_functions = training.Steps(self)
-        return self._step_functions
+        return training.Steps(self)
 
     def _make_function(self, mode: str, force: bool = False) -> Any:
         """Sets and returns `<mode>_function`, which runs a step on an iterator's next batch."""
         if force:
-            self._step_functions = None
+            vars(self).pop("_compiled_steps", None)
         function = vars(self)[f"{mode}_function"] = partial(_step_on_next, self, mode)
         return function
 
@@ -306,14 +303,21 @@ class Trainable(keras2.ModelSpellings):
             validation_split,
             validation_batch_size,
         )
-        source.cap(steps_per_epoch, "steps_per_epoch")
+        source.limit(steps_per_epoch, "steps_per_epoch")
         if validation:
-            validation.cap(validation_steps, "validation_steps")
+            validation.limit(validation_steps, "validation_steps")
         elif validation_steps or validation_batch_size or validation_freq != 1:
             notify("The options for validation have no effect: pass `validation_data` or a split.")
-        span = training.epoch_range(initial_epoch, epochs)
         return training.fit(
-            self, source, validation, span, validation_freq, shuffle, callbacks, verbose
+            self,
+            source,
+            validation,
+            initial_epoch,
+            epochs,
+            validation_freq,
+            shuffle,
+            callbacks,
+            verbose,
         )
 
     @outside_graph_mode
@@ -331,7 +335,7 @@ class Trainable(keras2.ModelSpellings):
         """The loss, or with metrics a list in the order of `metrics_names`. Data is as in `fit`."""
         _objective_for(self, "evaluate")
         source = training.open_source(self, x, y, sample_weight, batch_size)
-        source.cap(steps, "steps")
+        source.limit(steps, "steps")
         return training.evaluate(self, source, callbacks, verbose, return_dict)
 
     @outside_graph_mode
@@ -345,7 +349,7 @@ class Trainable(keras2.ModelSpellings):
     ) -> Any:
         """The outputs for `x`, as NumPy arrays in the outputs' structure. Data is as in `fit`."""
         source = training.open_source(self, x, None, None, batch_size)
-        source.cap(steps, "steps")
+        source.limit(steps, "steps")
         return training.predict(self, source, callbacks, verbose)
 
     @outside_graph_mode

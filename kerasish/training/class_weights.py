@@ -8,8 +8,14 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core.dtypes import floatx
+from kerasish.core.errors import reporting
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import unpack_x_y_sample_weight
+
+UNWEIGHTED = (
+    "The sample weights count in the loss, but not in `metrics`. For metrics that follow them, "
+    "use `weighted_metrics`; pass `weighted_metrics=[]` if none should."
+)
 
 
 class ClassWeights:
@@ -33,6 +39,8 @@ class ClassWeights:
                 )
         self._model, self._weights = model, weights
         self._shape: tuple[int, ...] | None = None
+        if reporting.given is not None:  # They are meant for the loss alone, so no notice is due.
+            reporting.given.add(UNWEIGHTED)
 
     def add_to(self, data: Any) -> tuple[Any, Any, np.ndarray]:
         """`data`, which holds arrays, with its sample weights."""

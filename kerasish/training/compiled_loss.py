@@ -5,21 +5,21 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from kerasish import losses, ops, tree
-from kerasish.core import Tensor, convert
+from kerasish.core import Tensor
 from kerasish.core.context import initializing
-from kerasish.core.primitives.checks import check
-from kerasish.layers.inputs import masks_of
-from kerasish.losses.weighting import against
 from kerasish.metrics import Mean
 from kerasish.metrics.confusion import is_no_probability
 from kerasish.naming import snake_case, unused_name
-from kerasish.ops.activations import over_one_unit
-from kerasish.serialization import is_ours
-from kerasish.training.doubts import Doubts
+from kerasish.training.mistakes.losses import (
+    BINARY,
+    Doubts,
+    checked_if_binary,
+    is_built_in,
+    refuse_constant,
+    with_slope,
+)
 from kerasish.training.outputs import Outputs, targets_for
-from kerasish.training.slopes import is_built_in, with_slope
 
-_BINARY = losses.binary_crossentropy, losses.binary_focal_crossentropy
 _NO_PROBABILITIES = (
     "A cross-entropy received predictions outside 0 to 1, which it clips, so that they get no "
     "gradient. End the model in a {}, or give the loss `from_logits=True`."
@@ -62,35 +62,6 @@ def batch_size_of(data: Any) -> Any:
     first = next((leaf for leaf in tree.flatten(data) if leaf is not None), None)
     dims = getattr(first, "dims", None) or getattr(first, "shape", None)
     return dims[0] if dims else 1
-
-
-def _checked_if_binary(loss: losses.Loss, target: Any, output: Any, weights: Any) -> Any:
-    """`target`, unless a binary cross-entropy would get whole labels other than 0 and 1.
-
-    Noisy labels may stray outside that range, and a mask or a weight of 0 may hide a marker.
-    """
-    is_plain = isinstance(target, Tensor) and is_ours(type(loss))
-    if not is_plain or getattr(loss, "fn", None) not in _BINARY or masks_of(output) is not None:
-        return target
-    if (known := target.array) is not None and known.size and 0 <= known.min() <= known.max() <= 1:
-        return target  # The quick way, for eager steps.
-    wide = ops.cast(target, "float64" if target.dtype == "float64" else "float32")
-    valid = ((wide >= 0) & (wide <= 1)) | (ops.floor(wide) != wide)
-    if weights is not None:
-        weights = convert(weights)
-        column = (...,) + (None,) * (weights.ndim - wide.ndim)
-        valid = ops.reshape(valid[column] | (against(valid[column], weights) == 0), valid.dims)
-    problem = "Label {value} is out of range: a binary cross-entropy expects 0 to 1"
-    fix = 'Map two classes to 0 and 1. For more, use loss="sparse_categorical_crossentropy".'
-    return check(target, valid, problem, fix)
-
-
-def _refuse_constant(output: Any) -> None:
-    if kind := over_one_unit(output):
-        raise ValueError(
-            f"The output of shape {output.shape} is a {kind} over one unit, which is constant and "
-            'learns nothing. Use "sigmoid" for two classes, or no activation for a regression.'
-        )
 
 
 class _Term(NamedTuple):
@@ -176,8 +147,8 @@ class CompiledLoss:
         for number, (loss, factor, positions, key) in enumerate(self._terms):
             output = predictions[positions[0]] if key is None else y_pred[key]
             target = tree.pack_sequence_as(output, [targets[n] for n in positions])
-            _refuse_constant(output)
-            target = _checked_if_binary(loss, target, output, weights[positions[0]])
+            refuse_constant(output)
+            target = checked_if_binary(loss, target, output, weights[positions[0]])
             if isinstance(factor, Real) and not factor:
                 value = loss(target, output, weights[positions[0]])
             else:
@@ -211,7 +182,7 @@ class CompiledLoss:
         kind, axis, is_logits = output.read_as or ("", None, False)
         for loss, _, positions, _ in self._terms:  # It may have read a copy, or not have run yet.
             if position in positions and is_built_in(loss) and getattr(loss, "from_logits", False):
-                kind = "sigmoid" if getattr(loss, "fn", None) in _BINARY else "softmax"
+                kind = "sigmoid" if getattr(loss, "fn", None) in BINARY else "softmax"
                 axis, is_logits = getattr(loss, "axis", -1), True
         if not is_logits or output.logits:  # The loss gives a notice about the latter.
             return output
@@ -236,4 +207,4 @@ class CompiledLoss:
         for loss, _, (position, *_), _ in self._terms:
             if is_built_in(loss):
                 loss(targets[position], like[position])
-                _checked_if_binary(loss, targets[position], outputs[position], weights[position])
+                checked_if_binary(loss, targets[position], outputs[position], weights[position])

@@ -11,6 +11,7 @@ from kerasish.metrics import Metric
 from kerasish.metrics.confusion import range_doubt
 from kerasish.naming import unused_name
 from kerasish.serialization import is_ours
+from kerasish.training.class_weights import UNWEIGHTED
 from kerasish.training.compiled_loss import CompiledLoss, map_objects, name_of
 from kerasish.training.outputs import Outputs, targets_for
 
@@ -18,10 +19,6 @@ from kerasish.training.outputs import Outputs, targets_for
 _ACCURACIES = "BinaryAccuracy", "SparseCategoricalAccuracy", "CategoricalAccuracy"
 _ENTROPIES = "BinaryCrossentropy", "SparseCategoricalCrossentropy", "CategoricalCrossentropy"
 _BY_SHAPE = {"accuracy": _ACCURACIES, "acc": _ACCURACIES, "crossentropy": _ENTROPIES}
-UNWEIGHTED = (
-    "The sample weights count in the loss, but not in `metrics`. For metrics that follow them, "
-    "use `weighted_metrics`; pass `weighted_metrics=[]` if none should."
-)
 
 
 class _Entry(NamedTuple):

@@ -35,7 +35,6 @@ class Piped(Stream):
 
     def limit(self, steps: Any, name: str) -> None:
         super().limit(steps, name)
-        self._is_whole = steps is None
         if self._is_whole and self._dataset._count == math.inf:
             raise ValueError(f"This Dataset never ends. Pass `{name}`, or leave out `repeat()`.")
 

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import random as python_random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -17,14 +16,14 @@ from kerasish.core import Variable
 from kerasish.core.context import context, outside_graph_mode
 from kerasish.core.errors import InvalidValue, notify
 from kerasish.data.caching import MemoryCache
+from kerasish.jit.watches import global_generators, probe_generator
 from kerasish.optimizers.schedules import rate_dtype
-from kerasish.training.finite import _bad_cell, explained, failed_loss
 from kerasish.training.loop import Loop
+from kerasish.training.mistakes.finite import bad_cell, explained, failed_loss
 from kerasish.training.objective import Objective
+from kerasish.training.opening import open_for_fit
 from kerasish.training.py_dataset import PyDataset
-from kerasish.training.running import open_for_fit
-from kerasish.training.shuffling import Shuffler
-from kerasish.training.sources import Stretch, positive
+from kerasish.training.sources import Shuffler, Stretch, positive
 
 _FEWEST_STEPS = 10
 
@@ -115,14 +114,9 @@ def _undone(owners: list[Any], variables: list[Variable]) -> Iterator[dict[Varia
         for attributes in tables:
             stack.callback(attributes.update, attributes.copy())
             stack.callback(attributes.clear)
-        for generator in np.random, python_random, random._seeds, *held:
-            if generator is np.random or isinstance(generator, np.random.RandomState):
-                stack.callback(generator.set_state, generator.get_state(legacy=False))
-            elif generator is python_random or type(generator) is python_random.Random:
-                stack.callback(generator.setstate, generator.getstate())
-            elif isinstance(generator, np.random.Generator):
-                bits = generator.bit_generator
-                stack.callback(setattr, bits, "state", bits.state)
+        for thing in *global_generators(), random._seeds, *held:
+            if generator := probe_generator(thing, ""):
+                stack.callback(generator.change.undo)
         if torch := sys.modules.get("torch"):  # Its DataLoader shuffles by this.
             stack.callback(torch.set_rng_state, torch.get_rng_state())
         context.journal = journal
@@ -149,7 +143,8 @@ def _use_stand_ins(model: Any) -> Any:
     optimizer._learning_rate = Variable(0, dtype=rate_dtype(), trainable=False, name="rate")
     optimizer.decay = 0.0
     objective = Objective(model, **model._compiled_with)
-    vars(model).update(optimizer=outer, _compiled_objective=objective, _step_functions=None)
+    vars(model).update(optimizer=outer, _compiled_objective=objective)
+    vars(model).pop("_compiled_steps", None)
     return optimizer
 
 
@@ -159,7 +154,7 @@ def _batches(
     """Batches without end."""
     if isinstance(parts[0], PyDataset):  # These often shuffle in place, which cannot be undone.
         vars(parts[0]).update(on_epoch_begin=lambda: None, on_epoch_end=lambda: None)
-    source, _ = open_for_fit(model, parts, batch_size, class_weight, None, 0, None)
+    source, _ = open_for_fit(model, parts, batch_size, class_weight)
     source.limit(None if source.batches else steps, "steps")
     source.shuffler = Shuffler(0) if shuffle else None
     source = Loop(model, "train", source, CallbackList()).source
@@ -182,7 +177,7 @@ def _losses(model: Any, optimizer: Any, data: Any, rates: np.ndarray, journal: A
             if not failed_loss(error):
                 error.add_note(f"That is in batch {len(losses) + 1} of the search.")
                 raise
-            if not losses or _bad_cell(batch, ()):
+            if not losses or bad_cell(batch, ()):
                 raise explained(error, f" in batch {len(losses) + 1}", batch) from None
             break
         if "loss" not in logs:

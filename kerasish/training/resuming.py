@@ -9,8 +9,7 @@ import numpy as np
 from kerasish.callbacks.base import CallbackList
 from kerasish.executors.xla.peers import from_everyone
 from kerasish.training.shards import firsts, sharing
-from kerasish.training.shuffling import Shuffler
-from kerasish.training.sources import Source
+from kerasish.training.sources import Shuffler, Source
 
 
 class Run:
@@ -24,19 +23,13 @@ class Run:
         self.steps, self.is_over = 0, False
         # Those of the last step, for when a backup leaves no step of its epoch to take.
         self.logs: dict[str, Any] = {}
-        self._begin(epochs.start)
+        model._progress.begin(epochs.start, shuffle)
         # Of several processes, the first one's shuffles count, and its epochs are in the backups.
         self._length, seed = firsts(model, (source.steps, model._progress.seed))
-        if shuffle and seed != model._progress.seed:
+        if shuffle:
             model._progress.seed, source.shuffler = seed, Shuffler(seed)
         if hooks.backup:
             hooks.backup._run = self
-
-    def _begin(self, initial_epoch: int) -> None:
-        progress = self.model._progress
-        progress.begin(initial_epoch, self.shuffle)
-        if self.shuffle:
-            self.source.shuffler = Shuffler(progress.seed)
 
     def pass_of(self, epoch: int) -> int:
         """The number under which the source knows an epoch. Unshuffled fits all start at row 0."""
@@ -102,8 +95,11 @@ class Run:
         self.source.skip(done, self.steps)
 
     def _restore_progress(self, state: dict[str, Any]) -> None:
-        self.model._progress.restore(state["progress"])
-        self._begin(initial_epoch=-1)  # Not 0, which would start a further fit of the run.
+        progress = self.model._progress
+        progress.restore(state["progress"])
+        progress.begin(-1, self.shuffle)  # Not 0, which would start a further fit of the run.
+        if self.shuffle:
+            self.source.shuffler = Shuffler(progress.seed)
 
     def restore(self, state: dict[str, Any]) -> None:
         """Gives the metrics, the random generators and the callbacks their `state`."""

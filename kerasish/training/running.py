@@ -1,6 +1,5 @@
 """What fit, evaluate, predict and the `*_on_batch` methods do around the loop."""
 
-import math
 from collections.abc import Container
 from contextlib import nullcontext
 from typing import Any
@@ -9,18 +8,19 @@ import numpy as np
 
 from kerasish import keras2, tree
 from kerasish.callbacks.base import CallbackList
-from kerasish.core.errors import InvalidValue, notify, reporting
+from kerasish.core.errors import InvalidValue
 from kerasish.core.settings import settings
 from kerasish.executors.xla.peers import from_everyone
-from kerasish.training import shards, suspicions
+from kerasish.training import shards
 from kerasish.training.arrays import as_batch
 from kerasish.training.class_weights import ClassWeights
-from kerasish.training.compiled_metrics import UNWEIGHTED
-from kerasish.training.finite import explained, failed_loss, undone_on_failure
 from kerasish.training.loop import Loop
-from kerasish.training.packing import unpack_x_y_sample_weight
+from kerasish.training.mistakes import splits
+from kerasish.training.mistakes.data import check_data
+from kerasish.training.mistakes.finite import explained, failed_loss, undone_on_failure
+from kerasish.training.mistakes.layers import MovingStatistics
 from kerasish.training.resuming import Run
-from kerasish.training.sources import Arrays, Iterated, Source, Stream, open_source, positive
+from kerasish.training.sources import Arrays, Iterated, Source, positive
 from kerasish.training.steps import as_logs
 
 
@@ -43,55 +43,7 @@ def _callback_list(
     )
 
 
-def _split(source: Source, fraction: float, batch_size: Any) -> tuple[Arrays, Arrays]:
-    """The leading rows for training and the last `fraction` for validation, without a copy."""
-    if not isinstance(source, Arrays):
-        raise ValueError(
-            "validation_split needs arrays, but the data comes in batches. Set some aside "
-            "yourself, and pass them as validation_data."
-        )
-    rows = source.rows
-    cut = math.floor(len(rows) * (1.0 - fraction))
-    if not 0 < fraction < 1 or not 0 < cut < len(rows):
-        raise ValueError(
-            f"validation_split={fraction} does not divide {len(rows)} rows in two. Expected a "
-            "fraction between 0 and 1 that leaves at least one row on each side."
-        )
-    size = (
-        source.batch_size if batch_size is None else positive(batch_size, "validation_batch_size")
-    )
-    return (
-        Arrays(source.data, source.tables, rows[:cut], source.batch_size),
-        Arrays(source.data, source.tables, rows[cut:], size),
-    )
-
-
-def _open_validation(model: Any, data: Any, batch_size: Any, training_batch_size: Any) -> Source:
-    x, y, sample_weight = unpack_x_y_sample_weight(data)
-    try:
-        return open_source(model, x, y, sample_weight, batch_size, training_batch_size or 32)
-    except (TypeError, ValueError) as error:
-        error.add_note("This is about validation_data.")
-        raise
-
-
-def _class_weights(model: Any, class_weight: Any) -> ClassWeights:
-    if reporting.given is not None:  # They are meant for the loss alone, so that needs no notice.
-        reporting.given.add(UNWEIGHTED)
-    return ClassWeights(model, class_weight)
-
-
-def _weighted(model: Any, source: Source, class_weight: Any) -> Source:
-    weights = _class_weights(model, class_weight)
-    if isinstance(source, Stream):
-        source.class_weights = weights
-        return source
-    assert isinstance(source, Arrays)
-    data = weights.add_to(source.data)
-    return Arrays(data, [*source.tables, data[2]], source.rows, source.batch_size)
-
-
-def epoch_range(initial_epoch: Any, epochs: Any) -> range:
+def _epoch_range(initial_epoch: Any, epochs: Any) -> range:
     """The epochs that `fit` runs, counted from 0."""
     for name, value in ("initial_epoch", initial_epoch), ("epochs", epochs):
         if not isinstance(value, (int, np.integer)) or value < 0:
@@ -107,39 +59,40 @@ def _epochs_to_validate(frequency: Any, epochs: int) -> Container[int]:
     return range(step, epochs + 1, step)
 
 
-def open_for_fit(
-    model: Any,
-    data: tuple[Any, Any, Any],
-    batch_size: Any,
-    class_weight: Any,
-    validation_data: Any,
-    validation_split: float,
-    validation_batch_size: Any,
-) -> tuple[Source, Source | None]:
-    """The sources for training and for validation."""
-    source, validation = open_source(model, *data, batch_size), None
-    if validation_data is not None:
-        if validation_split:
-            notify("`validation_split` has no effect beside `validation_data`. Pass only one.")
-        validation = _open_validation(model, validation_data, validation_batch_size, batch_size)
-    elif validation_split:
-        source, validation = _split(source, validation_split, validation_batch_size)
-    if class_weight is not None:
-        source = _weighted(model, source, class_weight)
-    return source, validation
+def _checked_loops(
+    model: Any, source: Source, validation: Source | None, hooks: CallbackList
+) -> tuple[Loop, Loop | None]:
+    """The loops of a `fit`, once all has been looked for that can be found before a step."""
+    training = Loop(model, "train", source, hooks)
+    names = check_data(model, "train", training.source, training.prepare())
+    testing = Loop(model, "test", validation, hooks, training.programs) if validation else None
+    if testing:
+        try:
+            tested = check_data(model, "test", testing.source, testing.prepare())
+        except (TypeError, ValueError) as error:
+            error.add_note("This is about the validation data.")
+            raise
+        names = names and tested and [*names, *(f"val_{name}" for name in tested)]
+        splits.about_the_split(model, source, testing.source)
+    splits.note_training_data(model, source)
+    hooks.expect(names, testing is not None)
+    model._compiled_objective.critics.review()
+    return training, testing
 
 
 def fit(
     model: Any,
     source: Source,
     validation: Source | None,
-    epochs: range,
+    initial_epoch: Any,
+    last_epoch: Any,
     validation_freq: Any,
     shuffle: Any,
     callbacks: Any,
     verbose: Any,
 ) -> Any:
-    """Trains for these epochs, and returns the History."""
+    """Trains from `initial_epoch` until `last_epoch`, and returns the History."""
+    epochs = _epoch_range(initial_epoch, last_epoch)
     validated = _epochs_to_validate(validation_freq, epochs.stop) if validation else ()
     if isinstance(source, Iterated):
         source.check_lasts(len(epochs))
@@ -147,24 +100,11 @@ def fit(
         validation.check_lasts(sum(epoch + 1 in validated for epoch in epochs))
     hooks = _callback_list(model, callbacks, verbose, source.steps, epochs.stop)
     run = Run(model, source, epochs, bool(shuffle), hooks)
-    training = Loop(model, "train", source, hooks)
-    names = training.check(values=True)
-    testing = Loop(model, "test", validation, hooks) if validation else None
-    if testing:
-        try:
-            tested = testing.check(values=True)
-        except (TypeError, ValueError) as error:
-            error.add_note("This is about the validation data.")
-            raise
-        names = names and tested and [*names, *(f"val_{name}" for name in tested)]
-        suspicions.about_the_split(model, source, testing.source)
-    suspicions.note_training_data(model, source)
-    hooks.expect(names, testing is not None)
-    model._compiled_objective.review_critics()
+    training, testing = _checked_loops(model, source, validation, hooks)
 
     model.history, model.stop_training, logs = hooks.history, False, {}
     hooks.call("on_train_begin", {})
-    statistics = suspicions.MovingStatistics(model)
+    statistics = MovingStatistics(model)
     # A backup may have moved the run on, even to its end.
     for epoch in () if run.is_over else range(run.epoch, epochs.stop):
         hooks.call("on_epoch_begin", epoch, {})
@@ -178,7 +118,7 @@ def fit(
                 for name, value in _test(testing).items():
                     logs[f"val_{name}"] = value
         if is_unchecked and testing:  # Only now may the losses be known.
-            suspicions.about_the_split(model, source, testing.source)
+            splits.about_the_split(model, source, testing.source)
         logs = keras2.Logs(sorted(logs.items()))
         run.finish_epoch()
         hooks.call("on_epoch_end", epoch, logs)
@@ -213,8 +153,8 @@ def _reported(logs: dict[str, Any], return_dict: bool) -> Any:
 def evaluate(model: Any, source: Source, callbacks: Any, verbose: Any, return_dict: bool) -> Any:
     """The loss and metrics over `source`."""
     loop = Loop(model, "test", source, _callback_list(model, callbacks, verbose, source.steps))
-    loop.check(values=False)
-    suspicions.about_the_test_set(model, source)
+    loop.prepare()
+    splits.about_the_test_set(model, source)
     return _reported(_test(loop), return_dict)
 
 
@@ -236,12 +176,12 @@ def measure_batch(
     """One "train" or "test" step from fresh metrics."""
     data = as_batch(model, *parts)
     if class_weight is not None:
-        data = _class_weights(model, class_weight).add_to(data)
+        data = ClassWeights(model, class_weight).add_to(data)
     data, _ = shards.own_batch(model, data)
     if not model.built:
         model._compiled_steps.build(mode, data)
     if mode == "train":
-        model._compiled_objective.review_critics()
+        model._compiled_objective.critics.review()
     try:
         logs = as_logs(model._compiled_steps[f"{mode}_on_batch"](data))
     except InvalidValue as error:

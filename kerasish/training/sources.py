@@ -11,14 +11,15 @@ from kerasish import tree
 from kerasish.core.errors import InvalidValue, notify
 from kerasish.core.settings import settings
 from kerasish.data.threads import in_order
-from kerasish.training.arrays import as_batch, as_tables, refuse_one_sample
+from kerasish.training.arrays import as_batch
 from kerasish.training.cells import LazyRows
 from kerasish.training.class_weights import ClassWeights
 from kerasish.training.packing import unpack_x_y_sample_weight
 from kerasish.training.py_dataset import PyDataset
-from kerasish.training.shuffling import Shuffler
 
 Rows = range | np.ndarray
+# Passes start this far apart in the generator's cycle; the golden ratio spreads them evenly.
+_STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 
 def positive(value: Any, name: str) -> int:
@@ -34,6 +35,21 @@ def locate(error: InvalidValue, rows: Rows) -> InvalidValue:
         return error
     row, *rest = error.position
     return InvalidValue(error.problem, (int(rows[row]), *rest), error.fix)
+
+
+class Shuffler:
+    """Orders that depend on nothing but the seed and the pass, so that a run can be resumed."""
+
+    def __init__(self, seed: int) -> None:
+        self._bits = np.random.PCG64(seed)
+        self._start = self._bits.state
+        self._generator = np.random.Generator(self._bits)
+
+    def order(self, size: int, number: int) -> np.ndarray:
+        """The permutation of `range(size)` for pass `number`."""
+        self._bits.state = self._start  # Far quicker than seeding a new generator.
+        self._bits.advance(number * _STRIDE % 2**128)
+        return self._generator.permutation(size)
 
 
 class Stretch:
@@ -59,7 +75,11 @@ class Source:
     shuffler: Shuffler | None = None
 
     def limit(self, steps: Any, name: str) -> None:
-        """Sets the length of an epoch from the user's argument `name`."""
+        """Sets an epoch's length from the user's argument `name`, and `max_steps_per_epoch`."""
+        most = settings.max_steps_per_epoch
+        if most and (steps or self.batches or most + 1) > most:
+            steps = most
+        self._is_whole, self._steps_name = steps is None, name
         self.steps = self.batches if steps is None else positive(steps, name)
         if self.steps and self.batches and self.steps > self.batches:
             notify(
@@ -68,10 +88,9 @@ class Source:
             )
             self.steps = self.batches
 
-    def cap(self, steps: Any, name: str) -> None:
-        """`limit`, but to no more than `config.max_steps_per_epoch()`."""
-        most = settings.max_steps_per_epoch
-        self.limit(most if most and (steps or self.batches or most + 1) > most else steps, name)
+    def weighted(self, weights: ClassWeights) -> "Source":
+        """This data, with a weight for each sample."""
+        raise NotImplementedError
 
     def example(self) -> Any:
         """A batch like the first one."""
@@ -85,27 +104,30 @@ class Source:
         """Gets ready to go on as if these epochs, and `steps` of the next, had been read."""
 
 
-class Arrays(Source):
-    """Some `rows` of arrays in memory. `data` is shaped like a batch, and `tables` is flat."""
+class Arrays(Source, Stretch):
+    """Some `rows` of arrays in memory. The last batch may be smaller than `size`."""
 
+    rows: range
     batches: int
     steps: int
 
-    def __init__(self, data: Any, tables: list[np.ndarray], rows: range, batch_size: int) -> None:
-        self.data, self.tables, self.rows = data, tables, rows
-        self.batch_size = min(batch_size, len(rows))
-        self.batch = Stretch(data, tables, rows, self.batch_size).batch
-        self.batches = self.steps = -(-len(rows) // batch_size)
+    def __init__(self, data: Any, tables: list[np.ndarray], rows: range, size: int) -> None:
+        super().__init__(data, tables, rows, min(size, len(rows)))
+        self.batches = self.steps = -(-len(rows) // size)
+
+    def weighted(self, weights: ClassWeights) -> Source:
+        data = weights.add_to(self.data)
+        return Arrays(data, [*self.tables, data[2]], self.rows, self.size)
 
     def example(self) -> Any:
-        return self.batch(self.rows[: self.batch_size])
+        return self.batch(self.rows[: self.size])
 
     def portions(self, epoch: int, most: int, done: int) -> Iterator[Stretch]:
         """The epoch's rows, in stretches of equal batches.
 
         An epoch that is shorter than the data goes on where the one before it stopped.
         """
-        size, shuffled = self.batch_size, -1
+        size, shuffled = self.size, -1
         order: Rows = self.rows
         while done < self.steps:
             number, index = divmod(epoch * self.steps + done, self.batches)
@@ -124,6 +146,10 @@ class Stream(Source):
 
     def __init__(self, model: Any) -> None:
         self._model = model
+
+    def weighted(self, weights: ClassWeights) -> Source:
+        self.class_weights = weights
+        return self
 
     def _raw_batches(self, epoch: int) -> Iterator[Any]:
         raise NotImplementedError
@@ -162,7 +188,6 @@ class Indexed(Stream):
 
     def limit(self, steps: Any, name: str) -> None:
         super().limit(steps, name)
-        self._is_whole = steps is None
         if self.steps is None:
             raise ValueError(
                 f"This {type(self._dataset).__name__} never ends. Give it a `__len__`, or pass "
@@ -218,10 +243,6 @@ class Iterated(Stream):
         self._iterator: Iterator[Any] = chain([self._first], iterator)
         self._given, self._is_unread = 0, True
 
-    def limit(self, steps: Any, name: str) -> None:
-        super().limit(steps, name)
-        self._is_whole, self._steps_name = steps is None, name
-
     def example(self) -> Any:
         return self._prepared(self._first)
 
@@ -257,43 +278,3 @@ class Iterated(Stream):
                     )
             self._given, done = self._given + 1, done + 1
             yield batch
-
-
-def open_source(
-    model: Any, x: Any, y: Any, sample_weight: Any, batch_size: Any, usual_size: int = 32
-) -> Source:
-    """The source for these arguments of fit, evaluate or predict."""
-    if type(x) is np.ndarray or not _is_stream(x):
-        data, tables = as_tables(model, x, y, sample_weight)
-        size = positive(usual_size if batch_size is None else batch_size, "batch_size")
-        if len(tables[0]) > size:
-            refuse_one_sample(model, data)
-        return Arrays(data, tables, range(len(tables[0])), size)
-    for name, value in ("y", y), ("sample_weight", sample_weight):
-        if value is not None:
-            raise ValueError(
-                f"Received `{name}` beside a {type(x).__name__}, which must give it as part of "
-                f"each batch. Leave `{name}` out."
-            )
-    if isinstance(x, PyDataset):
-        source: Source = Indexed(model, x)
-    elif hasattr(x, "_blocks"):
-        from kerasish.training.piped import Piped  # Only Datasets need wait for its imports.
-
-        source = Piped(model, x)
-    else:
-        source = Iterated(model, x)
-    if batch_size is not None:
-        rows = len(tree.flatten(source.example())[0])
-        if rows != batch_size and (rows > batch_size or source.batches != 1):
-            notify(
-                f"batch_size={batch_size} has no effect on a {type(x).__name__}, whose first "
-                f"batch has {rows} rows. Set the size where the batches are made."
-            )
-    return source
-
-
-def _is_stream(x: Any) -> bool:
-    if isinstance(x, (list, tuple, dict, range, str, memoryview)) or hasattr(x, "__array__"):
-        return False
-    return isinstance(x, Iterable) and not hasattr(x, "toarray")

@@ -1,6 +1,5 @@
 """A model's steps as compiled functions of one batch of arrays."""
 
-import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -10,23 +9,17 @@ import numpy as np
 
 from kerasish import jit, tree
 from kerasish.core import Tensor, convert
-from kerasish.core.arithmetic import full
 from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT64, floatx
-from kerasish.core.errors import InvalidValue
 from kerasish.core.tensor import Operand
 from kerasish.layers import rehearsal
 from kerasish.serialization import is_ours
-from kerasish.training.broadcasts import watching_pairings
-from kerasish.training.finite import check_loss, undone_on_failure
-from kerasish.training.outputs import symbolic
+from kerasish.training.mistakes.broadcasts import watching_pairings
+from kerasish.training.mistakes.finite import check_loss, undone_on_failure
 from kerasish.training.packing import unpack_x_y_sample_weight
-from kerasish.training.sources import Arrays, locate
-
-_CHECKED_AT_ONCE = 1 << 16  # Elements of the outputs.
 
 
-def _as_tensors(model: Any, data: Any) -> Any:
+def as_tensors(model: Any, data: Any) -> Any:
     """The batch with NumPy's float64 narrowed to the default float, unless the model is as wide."""
 
     def narrowed(value: Any) -> Tensor | None:
@@ -54,7 +47,7 @@ def _flat_logs(model: Any, logs: Any, method: str) -> dict[str, Any]:
 
 
 def _take_step(method: str, model: Any, data: Any) -> dict[str, Any]:
-    data, watched = _as_tensors(model, data), model._compiled_steps.watched
+    data, watched = as_tensors(model, data), model._compiled_steps.watched
     if method in watched and not context.trace:
         return _flat_logs(model, getattr(model, method)(data), method)
     watched.add(method)
@@ -62,11 +55,13 @@ def _take_step(method: str, model: Any, data: Any) -> dict[str, Any]:
         return _flat_logs(model, getattr(model, method)(data), method)
 
 
-def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
-    if method == "test_step":
-        return _take_step(method, model, data)
+def _test(model: Any, data: Any) -> dict[str, Any]:
+    return _take_step("test_step", model, data)
+
+
+def _train(model: Any, data: Any) -> dict[str, Any]:
     with nullcontext() if context.trace else undone_on_failure():
-        logs = _take_step(method, model, data)
+        logs = _take_step("train_step", model, data)
         if not is_ours(model.train_step):  # Ours checks its loss itself.
             for name, value in logs.items():
                 if str(name).endswith("loss") and isinstance(value, (Operand, float)):
@@ -74,17 +69,17 @@ def _measure(method: str, model: Any, data: Any) -> dict[str, Any]:
     return logs
 
 
-def _measure_afresh(method: str, model: Any, data: Any) -> dict[str, Any]:
+def _from_fresh_metrics(step: Callable[..., Any], model: Any, data: Any) -> Any:
     metrics = model._compiled_objective.metrics
     if context.trace and metrics.outputs is None and not metrics.is_empty:
         # Metrics are made by their first update, which would be too late for the reset below.
-        rehearsal.by_tracing(_measure, ((method, model, data), {}))
+        rehearsal.by_tracing(step, ((model, data), {}))
     model.reset_metrics()
-    return _measure(method, model, data)
+    return step(model, data)
 
 
 def _predict(model: Any, data: Any) -> Any:
-    return model.predict_step(_as_tensors(model, data))
+    return model.predict_step(as_tensors(model, data))
 
 
 def _reset(model: Any) -> None:
@@ -92,10 +87,10 @@ def _reset(model: Any) -> None:
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "train": partial(_measure, "train_step"),
-    "test": partial(_measure, "test_step"),
-    "train_on_batch": partial(_measure_afresh, "train_step"),
-    "test_on_batch": partial(_measure_afresh, "test_step"),
+    "train": _train,
+    "test": _test,
+    "train_on_batch": partial(_from_fresh_metrics, _train),
+    "test_on_batch": partial(_from_fresh_metrics, _test),
     "predict": _predict,
     "reset": _reset,
 }
@@ -145,38 +140,12 @@ class Steps:
         """Builds the model for a batch. A user's own step knows best how, and does it itself."""
         if is_ours(getattr(self._model, f"{mode}_step")):
             x, _, _ = unpack_x_y_sample_weight(data)
-            self._model.build_for(_as_tensors(self._model, x))
+            self._model.build_for(as_tensors(self._model, x))
 
     def rehearse(self, data: Any) -> None:
         """Makes what a training step on `data` would, such as metrics and slots, but takes none."""
         if self["train"].program(data) is None:
-            rehearsal.by_running(_FUNCTIONS["train"], ((self._model, data), {}))
-
-    def check_eagerly(self, mode: str, source: Arrays) -> list[str] | None:
-        """What a program's checks would find in the targets, and the names that will be logged.
-
-        It calls none of the user's layers or losses, and so knows nothing unless the model is a
-        graph with our own steps.
-        """
-        model, objective = self._model, self._model._compiled_objective
-        shapes = [output.shape[1:] for output in symbolic(model, "outputs")]
-        methods = f"{mode}_step", "compute_loss", "compute_metrics"
-        if not shapes or any(None in shape for shape in shapes):
-            return None
-        if not all(is_ours(getattr(model, method)) for method in methods):
-            return None
-        size = max(source.batch_size, _CHECKED_AT_ONCE // (1 + sum(map(math.prod, shapes))))
-        for start in range(0, len(source.rows), size):
-            rows = source.rows[start : start + size]
-            _, y, weights = unpack_x_y_sample_weight(source.batch(rows))
-            y = _as_tensors(model, y)
-            like = [full((len(rows), *shape), 0.5, floatx()) for shape in shapes]
-            try:
-                objective.loss.check_targets(y, like, weights, symbolic(model, "outputs"))
-            except InvalidValue as error:
-                raise locate(error, rows) from None
-        objective.metrics.build(y, tree.pack_sequence_as(model.output, like))
-        return list(model.get_metrics_result())
+            rehearsal.by_running(_train, ((self._model, data), {}))
 
 
 def as_logs(result: dict[str, Any]) -> dict[str, Any]:

@@ -223,6 +223,22 @@ def test_a_generator_changes_an_attribute_between_its_batches():
     assert_trains_as_eager_code(train)
 
 
+@pytest.mark.parametrize("role", ["x", "validation_data"])
+def test_a_generator_changes_what_the_other_loop_reads(role):
+    def train(model):
+        def batches():
+            while True:
+                model.layers[0].factor *= 0.8
+                yield X, Y
+
+        data = {"x": X, "y": Y, "validation_data": batches(), "validation_steps": 1}
+        if role == "x":
+            data = {"x": batches(), "steps_per_epoch": 1, "validation_data": (X, Y)}
+        return list(model.fit(**data, epochs=3, verbose=0, shuffle=False).history.values())
+
+    assert_trains_as_eager_code(train)
+
+
 def test_the_optimizers_settings_and_a_constraint_are_followed():
     def train(model):
         losses = [model.train_on_batch(X, Y)]

@@ -56,7 +56,7 @@ def undone_on_failure() -> Iterator[None]:
             outer.update(journal | outer)
 
 
-def _bad_cell(batch: Any, rows: Any) -> str | None:
+def bad_cell(batch: Any, rows: Any) -> str | None:
     """The first value in a batch that is not finite. `rows` are its rows in the whole data."""
     parts = batch if isinstance(batch, tuple) else (batch,)
     for name, part in zip(("x", "y", "sample_weight"), parts, strict=False):
@@ -80,7 +80,7 @@ def explained(
     for weight in weights:
         if weight.trainable and weight.dtype.kind == "f" and np.isnan(weight.peek()).any():
             return ValueError(f"{error.problem}{when}: {weight.path!r} holds nan. {_BAD_GRADIENT}")
-    cell = _bad_cell(batch, rows)
+    cell = bad_cell(batch, rows)
     fix = f"{cell}: fill in or drop such values." if cell else _FIX
     return ValueError(f"{error.problem}{when}, so that step was not taken. {fix}")
 
