@@ -73,8 +73,6 @@ class Caller(Tracker):
     _is_building = False
     _built_with: Arguments | None = None
     _recorded_calls: list[RecordedCall]
-    # The dims and dtypes of the single inputs that passed `_prepare`, and the dtype they got.
-    _accepted: dict[Any, DType]
     _unguarded = frozenset({"_accepted", "_recorded_calls", "_path", "_is_building", "_built_with"})
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -92,10 +90,6 @@ class Caller(Tracker):
         self = super().__new__(cls, *args, **kwargs)
         vars(self).update(_accepted={}, _recorded_calls=[])
         return self
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        vars(self)["_accepted"] = {}
-        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         # Recorded calls reach the whole graph; a copied model records its own again.

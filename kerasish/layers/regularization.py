@@ -4,6 +4,7 @@ from typing import Any
 
 from kerasish import random, regularizers
 from kerasish.core import Tensor
+from kerasish.layers.arguments import share
 from kerasish.layers.layer import Layer
 from kerasish.ops.activations import over_one_unit
 
@@ -20,9 +21,7 @@ class Dropout(Layer):
         self, rate: float, noise_shape: Any = None, seed: int | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        if not 0 <= rate <= 1:
-            raise ValueError(f"Dropout received rate={rate}, but expected a share from 0 to 1.")
-        self.rate, self.seed = rate, seed
+        self.rate, self.seed = share("rate", rate), seed
         self.noise_shape = None if noise_shape is None else tuple(noise_shape)
         self.seed_generator = random.SeedGenerator(seed) if rate > 0 else None
 

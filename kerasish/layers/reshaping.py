@@ -6,11 +6,11 @@ from typing import Any
 
 from kerasish import ops
 from kerasish.core import Tensor
-from kerasish.core.settings import settings
 from kerasish.core.shapes import is_static
 from kerasish.layers.arguments import positive_integer
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.layer import Layer
+from kerasish.ops.windows import checked_format
 
 
 class Flatten(Layer):
@@ -18,11 +18,7 @@ class Flatten(Layer):
 
     def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.data_format = data_format or settings.image_data_format
-        if self.data_format not in ("channels_last", "channels_first"):
-            raise ValueError(
-                f'Received {data_format=}, but expected "channels_last" or "channels_first".'
-            )
+        self.data_format = checked_format(data_format or None)
         self.input_spec = InputSpec(min_ndim=1)
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kerasish.core import Variable, convert
+from kerasish.core import DType, Variable, convert
 from kerasish.layers import weight_options
 from kerasish.layers.call_stack import reading_dtype
 from kerasish.random import SeedGenerator
@@ -66,6 +66,8 @@ class Tracker(Configurable):
     _added_weights: list[Variable]
     # Whether each variable was trainable when it joined. Freezing must not reorder the weights.
     _learns: dict[Variable, bool]
+    # The dims and dtypes of the single inputs that passed a call's checks, and the dtype they got.
+    _accepted: dict[Any, DType]
     _unguarded = frozenset({"_born", "_joined", "_learns"})
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -75,6 +77,7 @@ class Tracker(Configurable):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)["_accepted"] = {}  # Any attribute may change what the checks say.
         if name.endswith(weight_options.SUFFIXES) and name in vars(self):
             value = weight_options.changed(self, name, value)
         kind = _kind(value.__class__)

@@ -5,6 +5,12 @@ from typing import Any
 from kerasish.layers.layer import Layer
 
 
+def build_inner(layer: Any, input_shape: Any) -> None:
+    """Builds a wrapped layer or a cell. One without a `build` is left to its first call."""
+    if isinstance(layer, Layer) and not layer.built and type(layer).build is not Layer.build:
+        layer.build(input_shape)
+
+
 class Wrapper(Layer):
     """Holds `layer`, builds it, and has it in its config. A subclass writes `call`."""
 
@@ -16,6 +22,4 @@ class Wrapper(Layer):
         self.layer: Any = layer
 
     def build(self, input_shape: Any = None) -> None:
-        # A layer without a `build` of its own is built by its first call.
-        if not self.layer.built and type(self.layer).build is not Layer.build:
-            self.layer.build(input_shape)
+        build_inner(self.layer, input_shape)

@@ -12,13 +12,9 @@ from kerasish.saving import files, state
 Objects = dict[str, dict[str, Any]]
 
 
-def _objects(group: Mapping[str, Any], path: str = "") -> Objects:
-    """The weights of each object in `group`, by its path."""
-    found = {path: dict(group["vars"])} if "vars" in group else {}
-    for name, member in group.items():
-        if name != "vars" and isinstance(member, dict):
-            found |= _objects(member, f"{path}/{name}".lstrip("/"))
-    return found
+def _objects(root: dict[str, Any]) -> Objects:
+    """The weights of each object in `root`, by its path."""
+    return {"/".join(path): own for path, own in sorted(state.vars_groups(root).items())}
 
 
 class KerasFileEditor:

@@ -14,7 +14,6 @@ from kerasish.serialization import is_ours
 
 Path = tuple[str, ...]
 _CONTAINERS = list, tuple, dict, set
-_group_name = cache(snake_case)
 
 
 @cache
@@ -56,9 +55,7 @@ def _items(container: Any) -> list[tuple[str, Any]]:
     found, counts = [], Counter[str]()
     for item in container.values() if isinstance(container, dict) else container:
         if isinstance(item, (Layer, Optimizer, *_CONTAINERS)):
-            name = (
-                "container" if isinstance(item, _CONTAINERS) else _group_name(type(item).__name__)
-            )
+            name = "container" if isinstance(item, _CONTAINERS) else snake_case(type(item).__name__)
             found.append((f"{name}_{counts[name]}" if counts[name] else name, item))
             counts[name] += 1
     return found

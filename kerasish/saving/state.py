@@ -152,13 +152,14 @@ def variables_of(model: Layer) -> list[Variable]:
     ]
 
 
-def _vars_groups(root: Group) -> dict[Path, Group]:
+def vars_groups(root: dict[str, Any]) -> dict[Path, Any]:
+    """The group with the variables of each layer and optimizer, by its path."""
     found, pending = {}, [(Path(), root)]
     for path, group in pending:
         for name, member in group.items():
-            if isinstance(member, Group) and name == "vars":
+            if isinstance(member, dict) and name == "vars":
                 found[path] = member
-            elif isinstance(member, Group):
+            elif isinstance(member, dict):
                 # Keras before 3.0 had another name for a model's `layers`.
                 name = "layers" if name == "_layer_checkpoint_dependencies" else name
                 pending.append(((*path, name), member))
@@ -245,7 +246,7 @@ def _are_outside_graphs(paths: list[Path], things: dict[Path, Any]) -> bool:
 
 def restore(model: Model, root: Group, notes: Any, is_new: bool, skip_mismatch: bool) -> None:
     """Assigns the file's values. A model that `is_new` has just been made from the same file."""
-    stored, things = _vars_groups(root), []
+    stored, things = vars_groups(root), []
     if () not in stored and not any(stored.values()):
         raise ValueError("It is an HDF5 file, but holds no weights of a model.")
     for path, thing in walk(model, stored):

@@ -16,11 +16,15 @@ _RATES = "dropout", "recurrent_dropout"
 _keys: ContextVar[dict[tuple["Cell", str], Tensor]] = ContextVar("dropout_keys")
 
 
+def as_list(value: Any) -> list[Any]:
+    """States or their sizes as a list, also where a cell has a single one."""
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
 def zero_state(cell: Any, batch_size: Size) -> Any:
     """Zeros of shape `(batch_size, size)` for each of the cell's `state_size`, as a list."""
-    sizes = cell.state_size if isinstance(cell.state_size, (list, tuple)) else [cell.state_size]
-    dtype = getattr(cell, "compute_dtype", None)
-    return tree.map_structure(lambda size: ops.zeros((batch_size, size), dtype), list(sizes))
+    sizes, dtype = as_list(cell.state_size), getattr(cell, "compute_dtype", None)
+    return tree.map_structure(lambda size: ops.zeros((batch_size, size), dtype), sizes)
 
 
 @contextmanager

@@ -9,8 +9,9 @@ from kerasish.core.shapes import can_match
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.inputs import mask_for
 from kerasish.layers.layer import Layer
-from kerasish.layers.recurrent.cell import one_mask_a_sequence, zero_state
+from kerasish.layers.recurrent.cell import as_list, one_mask_a_sequence, zero_state
 from kerasish.layers.signatures import map_shapes, plain_shapes
+from kerasish.layers.wrapper import build_inner
 
 _LOOP_OPTIONS = "return_sequences", "return_state", "go_backwards", "stateful", "unroll"
 
@@ -25,8 +26,15 @@ def first_mask(masks: Any) -> Tensor | None:
     return next((convert(m, "bool") for m in tree.flatten(masks) if m is not None), None)
 
 
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
+def check_mask(layer: Layer, mask: Tensor | None, sequences: Tensor) -> None:
+    """Raises unless `mask` starts with the batch and time axes of `sequences`."""
+    if mask is not None and (
+        mask.ndim < 2 or not all(map(can_match, mask.dims, sequences.dims[:2]))
+    ):
+        raise ValueError(
+            f"Layer {layer.name!r} received a mask of shape {mask.shape}, but expected one that "
+            f"starts with {sequences.shape[:2]}: one value for each step of each sequence."
+        )
 
 
 def _check_cell(cell: Any) -> None:
@@ -38,15 +46,9 @@ def _check_cell(cell: Any) -> None:
             )
 
 
-def _build_cell(cell: Any, shape: Any) -> None:
-    # A cell without a `build` of its own is built by its first step.
-    if isinstance(cell, Layer) and not cell.built and type(cell).build is not Layer.build:
-        cell.build(shape)
-
-
 def _initial_state(cell: Any, batch_size: Size) -> list[Any]:
     if hasattr(cell, "get_initial_state"):
-        return _as_list(cell.get_initial_state(batch_size=batch_size))
+        return as_list(cell.get_initial_state(batch_size=batch_size))
     return zero_state(cell, batch_size)
 
 
@@ -78,13 +80,13 @@ class StackedRNNCells(Layer):
 
     def build(self, input_shape: Any) -> None:
         for cell in self.cells:
-            _build_cell(cell, input_shape)
+            build_inner(cell, input_shape)
             input_shape = (None, _output_size(cell))
 
     def call(self, inputs: Any, states: Any, training: bool = False, **kwargs: Any) -> Any:
         following = []
         for cell, state in zip(self.cells, states, strict=True):
-            inputs, new = cell(inputs, _as_list(state), **kwargs)
+            inputs, new = cell(inputs, as_list(state), **kwargs)
             following.append(tree.pack_sequence_as(state, tree.flatten(new)))
         return inputs, following
 
@@ -134,7 +136,7 @@ class RNN(keras2.Resettable, Layer):
     @property
     def state_size(self) -> list[Any]:
         """The cell's, as a list."""
-        return _as_list(self.cell.state_size)
+        return as_list(self.cell.state_size)
 
     @property
     def states(self) -> Any:
@@ -157,7 +159,7 @@ class RNN(keras2.Resettable, Layer):
             raise ValueError(
                 f"Expected sequences (batch, time, ...), but received {sequences_shape}."
             )
-        _build_cell(self.cell, map_shapes(lambda shape: shape[:1] + shape[2:], sequences_shape))
+        build_inner(self.cell, map_shapes(lambda shape: shape[:1] + shape[2:], sequences_shape))
         if self.stateful:
             if shapes[0][0] is None:
                 raise ValueError(
@@ -250,13 +252,7 @@ class RNN(keras2.Resettable, Layer):
                 f"Layer {self.name!r} cannot unroll sequences of unknown length. Give the length "
                 "in `Input(shape)`, or use unroll=False."
             )
-        if mask is not None and (
-            mask.ndim < 2 or not all(map(can_match, mask.dims, first.dims[:2]))
-        ):
-            raise ValueError(
-                f"Layer {self.name!r} received a mask of shape {mask.shape}, but expected "
-                f"{first.shape[:2]}: one value for each step of each sequence."
-            )
+        check_mask(self, mask, first)
         states = self._first_states(first, initial_state)
         rows = tree.map_structure(swap_batch_and_time, sequences)
         with one_mask_a_sequence(self, training):

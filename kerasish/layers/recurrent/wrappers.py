@@ -5,9 +5,8 @@ from typing import Any
 
 from kerasish import keras2, ops, tree
 from kerasish.core import Tensor
-from kerasish.core.shapes import can_match
 from kerasish.layers.layer import Layer
-from kerasish.layers.recurrent.rnn import first_mask, swap_batch_and_time
+from kerasish.layers.recurrent.rnn import check_mask, first_mask, swap_batch_and_time
 from kerasish.layers.wrapper import Wrapper
 from kerasish.serialization import custom_object_scope, get_registered_name
 
@@ -139,13 +138,7 @@ class TimeDistributed(Wrapper):
 
     def call(self, inputs: Tensor, training: Any = None, mask: Any = None) -> Any:
         mask = first_mask(mask)
-        if mask is not None and (
-            mask.ndim < 2 or not all(map(can_match, mask.dims, inputs.dims[:2]))
-        ):
-            raise ValueError(
-                f"TimeDistributed received a mask of shape {mask.shape}, but expected one that "
-                f"starts like the inputs, with {inputs.shape[:2]}."
-            )
+        check_mask(self, mask, inputs)
         # A step has a mask of its own only if the mask has axes beyond time.
         steps = swap_batch_and_time(mask) if mask is not None and mask.ndim > 2 else None
         origins: list[Any] = []
