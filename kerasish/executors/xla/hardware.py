@@ -33,7 +33,7 @@ def import_jax(kind: str = "cpu") -> Any:
         state = np.random.get_state(legacy=False)
         importlib.import_module("jax")
         np.random.set_state(state)
-    return sys.modules["jax"]
+    return importlib.import_module("jax")
 
 
 def has_gpu_plugin() -> bool:

@@ -71,7 +71,7 @@ class Group:
         """Gives every process the first one's value of each variable that any has assigned."""
         own = np.packbits(np.array([not x.is_kept_as(self) for x in variables], bool))
         is_new = np.unpackbits(peers.from_everyone(own, purpose, details), 1).any(0)
-        for variable in compress(variables, is_new):
+        for variable in compress(variables, np.ravel(is_new)):
             if (value := variable.peek()).size and value.dtype != object:
                 variable.store(peers.from_everyone(value, "sharing a weight")[0, ...].copy())
 
