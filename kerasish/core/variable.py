@@ -50,6 +50,8 @@ class Variable(Operand):
     synchronization, overwrite_with_gradient = "auto", False
     # On a weight of a mixed-precision layer: gives the dtype to read it in just now, if any.
     reading_dtype: Callable[[], Any] | None = None
+    # Counts the reads of executors' copies. One that is made during a run is outdated by it.
+    unpackings: ClassVar[list[int]] = [0]
     # Hears of each new variable. A checkpoint sets it, to restore those that are made later.
     on_creation: ClassVar[Callable[[Variable], None] | None] = None
 
@@ -218,8 +220,9 @@ class Variable(Operand):
 
     def _unpacked(self) -> Tensor:
         form, packed = next(iter(self._copies.items()))
-        self._tensor = self._as_read(form.unpack(packed))
-        return self._tensor
+        Variable.unpackings[0] += 1
+        self._tensor = tensor = self._as_read(form.unpack(packed))
+        return tensor
 
     def _as_read(self, array: np.ndarray) -> Tensor:
         tensor = Tensor(array)

@@ -134,22 +134,6 @@ def test_python_is_called_in_order_and_its_error_arrives(executor, capsys):
     assert capsys.readouterr().err.split()[::2] == ["before", "after", "before"]
 
 
-def test_a_py_function_can_read_a_variable_that_the_step_updates(executor):
-    calls, seen = tf.Variable(0.0), []
-
-    def note():
-        seen.append(float(calls))
-
-    @tf.function
-    def step():
-        tf.py_function(note, [], [])
-        calls.assign_add(1)
-
-    for _ in range(3):
-        step()
-    assert (seen, float(calls)) == ([0, 1, 2], 3)
-
-
 @pytest.mark.parametrize("pooling", ["MaxPooling2D", "GlobalMaxPooling2D"])
 def test_a_maximum_is_found_again_however_xla_rounds_its_operand(executor, pooling):
     images = np.random.default_rng(0).normal(size=(56, 8, 8, 2)).astype("float32")

@@ -176,7 +176,7 @@ def test_devices():
     assert tf.config.list_physical_devices("GPU") == []
     with tf.device(tf.config.list_logical_devices()[0].name), tf.device("/cpu:0"):
         assert tf.distribute.MirroredStrategy().num_replicas_in_sync == 1
-    with pytest.raises(RuntimeError, match="no device 'gpu:0'.*pip install"):
+    with pytest.raises(RuntimeError, match=r"no device 'gpu:0'.*pip install"):
         tf.device("/GPU:0")
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kerasish as keras
-from kerasish import layers, ops
+from kerasish import layers, ops, tf
 from kerasish.callbacks import LambdaCallback
 from kerasish.core.errors import Notice
 from tests.support.training import (
@@ -194,3 +194,36 @@ def test_a_copy_trains_on_by_itself(clone):
     fit(model, X, VALUES)
     twin = clone(model)
     assert_same_logs(fit(twin, X, VALUES), fit(model, X, VALUES), 0)
+
+
+def test_a_py_function_can_read_a_variable_that_the_step_updates(executor):
+    calls, seen = tf.Variable(0.0), []
+
+    def note():
+        seen.append(float(calls))
+
+    @tf.function
+    def step():
+        tf.py_function(note, [], [])
+        calls.assign_add(1)
+
+    for _ in range(3):
+        step()
+    assert (seen, float(calls)) == ([0, 1, 2], 3)
+
+
+def test_a_py_function_in_fit_sees_each_steps_variables(executor):
+    seen = []
+
+    class Watched(keras.Sequential):
+        def note(self):
+            seen.append(int(self.optimizer.iterations))
+
+        def train_step(self, data):
+            tf.py_function(self.note, [], [])
+            return super().train_step(data)
+
+    model = Watched([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(np.ones((6, 1)), np.ones((6, 1)), batch_size=1, verbose=0)
+    assert (seen, int(model.optimizer.iterations)) == (list(range(6)), 6)

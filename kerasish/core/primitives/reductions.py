@@ -163,8 +163,8 @@ class Softmax(Composite):
         if not x.size:
             return x
         wide = _accumulator(x)
-        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, None, True))
-        powers /= np.add.reduce(powers, self.axes, wide, None, True)
+        powers = np.exp(x - np.maximum.reduce(x, self.axes, wide, keepdims=True))
+        powers /= np.add.reduce(powers, self.axes, wide, keepdims=True)
         return powers.astype(x.dtype, copy=False)
 
     def _slopes(self, grad: Any, out: Any) -> np.ndarray:

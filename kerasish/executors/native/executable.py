@@ -81,6 +81,14 @@ class NativeExecutable(Executable):
             raise ValueError(f"Expected {len(self._writes)} variables, not {len(variables)}.")
         return list(map(Variable.borrow, variables, self._forms, self._writes))
 
+    def _run_with(self, variables: Sequence[Variable], arrays: Any, *repeats: Any) -> int:
+        reads = Variable.unpackings[0]
+        try:
+            return self.runner([*arrays, *self._state(variables)], *repeats)
+        finally:
+            if Variable.unpackings[0] != reads:  # By a `py_function`, or by another thread.
+                self._state(variables)
+
     def run(
         self, arguments: Sequence[np.ndarray], variables: Sequence[Variable]
     ) -> list[np.ndarray]:
@@ -92,7 +100,7 @@ class NativeExecutable(Executable):
             arrays.append(np.asarray(array, dtype, "C"))
         outputs = list(starmap(np.empty, self._outputs))
         arrays += outputs
-        if self.runner(arrays + self._state(variables) if self._writes else arrays):
+        if self._run_with(variables, arrays) if self._writes else self.runner(arrays):
             self.explain(arguments, variables)
         return outputs
 
@@ -135,13 +143,16 @@ class NativeExecutable(Executable):
         steps = [batch * (x.nbytes // len(x)) for x in moving] + [0] * len(fixed)
         steps += [n.spec.size * n.spec.dtype.size * stack for n in self.graph.outputs]
         strides = np.array(steps + [0] * len(variables), np.int64)
+        # Python that a step calls must see the variables as they are before that step.
+        seconds = (
+            0 if any(node.primitive.acts for node in self.graph.effects) else _SECONDS_PER_CALL
+        )
         while done < total:
-            runs = min(total - done, max(1, int(_SECONDS_PER_CALL / self._seconds_per_run)))
+            runs = min(total - done, max(1, int(seconds / self._seconds_per_run)))
             outputs = [np.empty((runs,) * stack + dims, dtype) for dims, dtype in self._outputs]
             arguments = [x[done * batch :] for x in moving]
-            arrays = *arguments, *fixed, *outputs, *self._state(variables)
             start = time.perf_counter()
-            if failure := self.runner(arrays, runs, strides):
+            if failure := self._run_with(variables, (*arguments, *fixed, *outputs), runs, strides):
                 run = failure - 1
                 yield run, [output[:run] if stack else output for output in outputs]
                 self.explain([*[x[run * batch :][:batch] for x in arguments], *fixed], variables)

@@ -49,7 +49,8 @@ def suits(node: Node) -> bool:
 
 def _combined(weights: Sequence[float], values: Sequence[Tensor]) -> Tensor:
     # Positive terms first, so that nothing is negated unless all are negative.
-    terms = [(w, x if abs(w) == 1 else x * abs(w)) for w, x in zip(weights, values, strict=True) if w]
+    pairs = zip(weights, values, strict=True)
+    terms = [(w, x if abs(w) == 1 else x * abs(w)) for w, x in pairs if w]
     (sign, total), *rest = sorted(terms, key=lambda term: term[0] < 0)
     total = total if sign > 0 else -total
     for weight, value in rest:

@@ -109,7 +109,7 @@ def resample(
         for axis, _, new in changed:
             x = _between_neighbours(x, axis, new)
         return x
-    # With few channels an inner axis's product is the less efficient, so it gets the smaller tensor.
+    # With few channels an inner axis's product is the slower, so it gets the smaller tensor.
     is_wide = is_static(x.dims[-1:]) and x.dims[-1] >= 32
     for axis, old, new in changed if is_wide else reversed(changed):
         if interpolation == "nearest":
