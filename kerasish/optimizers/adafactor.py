@@ -1,11 +1,11 @@
 """Adafactor."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import ops
 from kerasish.core import Tensor, Variable
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots, norm
+from kerasish.core.arguments import not_negative, not_positive, positive
+from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, norm, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -21,6 +21,7 @@ class Adafactor(Optimizer):
     that is larger. `relative_step` caps the rate at `step ** -0.5`. `Optimizer` has the rest.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -29,23 +30,13 @@ class Adafactor(Optimizer):
         epsilon_2: float = 1e-3,
         clip_threshold: float = 1.0,
         relative_step: bool = True,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.beta_2_decay = arguments.not_positive("beta_2_decay", beta_2_decay)
-        self.epsilon_1 = arguments.not_negative("epsilon_1", epsilon_1)
-        self.epsilon_2 = arguments.not_negative("epsilon_2", epsilon_2)
-        self.clip_threshold = arguments.positive("clip_threshold", clip_threshold)
+        super().__init__(learning_rate, **shared)
+        self.beta_2_decay = not_positive("beta_2_decay", beta_2_decay)
+        self.epsilon_1 = not_negative("epsilon_1", epsilon_1)
+        self.epsilon_2 = not_negative("epsilon_2", epsilon_2)
+        self.clip_threshold = positive("clip_threshold", clip_threshold)
         self.relative_step = relative_step
 
     def slot_names(self) -> SlotGroups:

@@ -1,11 +1,11 @@
 """Adagrad and Adadelta."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import initializers, ops
 from kerasish.core import Tensor, Variable
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.core.arguments import fraction, not_negative
+from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -15,28 +15,19 @@ class Adagrad(Optimizer):
     That sum starts at `initial_accumulator_value`. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
         initial_accumulator_value: float = 0.1,
         epsilon: float = 1e-7,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.initial_accumulator_value = arguments.not_negative(
+        super().__init__(learning_rate, **shared)
+        self.initial_accumulator_value = not_negative(
             "initial_accumulator_value", initial_accumulator_value
         )
-        self.epsilon = arguments.not_negative("epsilon", epsilon)
+        self.epsilon = not_negative("epsilon", epsilon)
 
     def slot_names(self) -> SlotGroups:
         return [("accumulator",)]
@@ -59,26 +50,17 @@ class Adadelta(Optimizer):
     Both decay by `rho` a step. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
         rho: float = 0.95,
         epsilon: float = 1e-7,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.rho = arguments.fraction("rho", rho)
-        self.epsilon = arguments.not_negative("epsilon", epsilon)
+        super().__init__(learning_rate, **shared)
+        self.rho = fraction("rho", rho)
+        self.epsilon = not_negative("epsilon", epsilon)
 
     def slot_names(self) -> SlotGroups:
         return [("accumulated_grad", "accumulated_delta_var")]

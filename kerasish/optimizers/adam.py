@@ -1,11 +1,11 @@
 """Adam, without and with weight decay."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import ops
 from kerasish.core import Tensor
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.core.arguments import below_one, not_negative
+from kerasish.optimizers.optimizer import Optimizer, Shared, SharedButDecay, Slots, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -28,6 +28,7 @@ class Adam(Optimizer):
     `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -35,22 +36,12 @@ class Adam(Optimizer):
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.beta_1 = arguments.below_one("beta_1", beta_1)
-        self.beta_2 = arguments.below_one("beta_2", beta_2)
-        self.epsilon, self.amsgrad = arguments.not_negative("epsilon", epsilon), amsgrad
+        super().__init__(learning_rate, **shared)
+        self.beta_1 = below_one("beta_1", beta_1)
+        self.beta_2 = below_one("beta_2", beta_2)
+        self.epsilon, self.amsgrad = not_negative("epsilon", epsilon), amsgrad
 
     def slot_names(self) -> SlotGroups:
         groups: SlotGroups = [("momentum", "velocity")]
@@ -73,6 +64,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam with a weight decay that is apart from the gradient, and on by default."""
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -81,22 +73,9 @@ class AdamW(Adam):
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[SharedButDecay],
     ) -> None:
-        arguments.not_negative("weight_decay", weight_decay)
+        decay = not_negative("weight_decay", weight_decay)
         super().__init__(
-            beta_1=beta_1,
-            beta_2=beta_2,
-            epsilon=epsilon,
-            amsgrad=amsgrad,
-            **arguments.shared(locals()),
+            learning_rate, beta_1, beta_2, epsilon, amsgrad, weight_decay=decay, **shared
         )

@@ -3,41 +3,32 @@
 `beta_1` and `beta_2` are the factors by which those decay at each step.
 """
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import ops
 from kerasish.core import Tensor, Variable
+from kerasish.core.arguments import below_one, not_negative
 from kerasish.core.context import initializing
-from kerasish.optimizers import arguments
 from kerasish.optimizers.adam import moments
-from kerasish.optimizers.optimizer import Gradients, Optimizer, Slots, norm
+from kerasish.optimizers.optimizer import Gradients, Optimizer, Shared, Slots, norm, takes_shared
 from kerasish.optimizers.schedules import rate_dtype
 from kerasish.optimizers.state import SlotGroups
 
 
 class _Moments(Optimizer):
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.beta_1 = arguments.below_one("beta_1", beta_1)
-        self.beta_2 = arguments.below_one("beta_2", beta_2)
-        self.epsilon = arguments.not_negative("epsilon", epsilon)
+        super().__init__(learning_rate, **shared)
+        self.beta_1 = below_one("beta_1", beta_1)
+        self.beta_2 = below_one("beta_2", beta_2)
+        self.epsilon = not_negative("epsilon", epsilon)
 
     def slot_names(self) -> SlotGroups:
         return [("momentum", "velocity")]
@@ -125,6 +116,7 @@ class ScheduleFreeAdamW(_Moments):
     all iterates so far. The rate rises from 0 over the first `warmup_steps`.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.0025,
@@ -132,22 +124,10 @@ class ScheduleFreeAdamW(_Moments):
         beta_2: float = 0.999,
         epsilon: float = 1e-8,
         warmup_steps: int = 0,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(
-            beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, **arguments.shared(locals())
-        )
-        self.warmup_steps = arguments.not_negative("warmup_steps", warmup_steps)
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, **shared)
+        self.warmup_steps = not_negative("warmup_steps", warmup_steps)
 
     def initial_slot(self, name: str, weight: Variable) -> Any:
         return super().initial_slot("average" if name == "momentum" else name, weight)

@@ -1,11 +1,11 @@
 """Follow the regularized leader."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import initializers, ops
 from kerasish.core import Tensor, Variable
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.core.arguments import not_negative, not_positive
+from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -17,6 +17,7 @@ class Ftrl(Optimizer):
     shrinkage acts as an L2 term in the loss. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -26,36 +27,23 @@ class Ftrl(Optimizer):
         l2_regularization_strength: float = 0.0,
         l2_shrinkage_regularization_strength: float = 0.0,
         beta: float = 0.0,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        check = arguments.not_negative
-        self.learning_rate_power = arguments.not_positive(
-            "learning_rate_power", learning_rate_power
-        )
-        self.initial_accumulator_value = check(
+        super().__init__(learning_rate, **shared)
+        self.learning_rate_power = not_positive("learning_rate_power", learning_rate_power)
+        self.initial_accumulator_value = not_negative(
             "initial_accumulator_value", initial_accumulator_value
         )
-        self.l1_regularization_strength = check(
+        self.l1_regularization_strength = not_negative(
             "l1_regularization_strength", l1_regularization_strength
         )
-        self.l2_regularization_strength = check(
+        self.l2_regularization_strength = not_negative(
             "l2_regularization_strength", l2_regularization_strength
         )
-        self.l2_shrinkage_regularization_strength = check(
+        self.l2_shrinkage_regularization_strength = not_negative(
             "l2_shrinkage_regularization_strength", l2_shrinkage_regularization_strength
         )
-        self.beta = check("beta", beta)
+        self.beta = not_negative("beta", beta)
 
     def slot_names(self) -> SlotGroups:
         return [("accumulator", "linear")]

@@ -1,11 +1,11 @@
 """Lion."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import ops
 from kerasish.core import Tensor
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.core.arguments import below_one, fraction
+from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -15,26 +15,17 @@ class Lion(Optimizer):
     That mean decays by `beta_2` a step. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
         beta_1: float = 0.9,
         beta_2: float = 0.99,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.beta_1 = arguments.fraction("beta_1", beta_1)
-        self.beta_2 = arguments.below_one("beta_2", beta_2)
+        super().__init__(learning_rate, **shared)
+        self.beta_1 = fraction("beta_1", beta_1)
+        self.beta_2 = below_one("beta_2", beta_2)
 
     def slot_names(self) -> SlotGroups:
         return [("momentum",)]

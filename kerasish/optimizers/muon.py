@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import ops
 from kerasish.core import Tensor, Variable
-from kerasish.optimizers import arguments
+from kerasish.core.arguments import below_one, count, fraction, not_negative, optional, positive
 from kerasish.optimizers.adam import moments, unbiased
-from kerasish.optimizers.optimizer import Optimizer, Slots, norm
+from kerasish.optimizers.optimizer import Optimizer, SharedButDecay, Slots, norm, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -23,6 +23,7 @@ class Muon(Optimizer):
     in it. Exclude the output layer. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -31,15 +32,7 @@ class Muon(Optimizer):
         adam_weight_decay: float | None = 0.004,
         epsilon: float = 1e-7,
         weight_decay: float | None = 0.004,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
+        *,
         exclude_layers: Sequence[str] | None = None,
         exclude_embeddings: bool = True,
         muon_a: float = 3.4445,
@@ -50,23 +43,21 @@ class Muon(Optimizer):
         ns_steps: int = 5,
         nesterov: bool = True,
         rms_rate: float | None = 0.2,
-        **kwargs: Any,
+        **shared: Unpack[SharedButDecay],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.adam_beta_1 = arguments.below_one("adam_beta_1", adam_beta_1)
-        self.adam_beta_2 = arguments.below_one("adam_beta_2", adam_beta_2)
-        self.adam_weight_decay = arguments.optional(
-            arguments.not_negative, "adam_weight_decay", adam_weight_decay
-        )
-        self.adam_lr_ratio = arguments.not_negative("adam_lr_ratio", adam_lr_ratio)
-        self.epsilon = arguments.not_negative("epsilon", epsilon)
+        super().__init__(learning_rate, weight_decay, **shared)
+        self.adam_beta_1 = below_one("adam_beta_1", adam_beta_1)
+        self.adam_beta_2 = below_one("adam_beta_2", adam_beta_2)
+        self.adam_weight_decay = optional(not_negative, "adam_weight_decay", adam_weight_decay)
+        self.adam_lr_ratio = not_negative("adam_lr_ratio", adam_lr_ratio)
+        self.epsilon = not_negative("epsilon", epsilon)
         is_one = isinstance(exclude_layers, str)
         self.exclude_layers: list[Any] = [exclude_layers] if is_one else list(exclude_layers or ())
         self.exclude_embeddings = exclude_embeddings
         self.muon_a, self.muon_b, self.muon_c = muon_a, muon_b, muon_c
-        self.momentum, self.nesterov = arguments.fraction("momentum", momentum), nesterov
-        self.ns_steps = arguments.count("ns_steps", ns_steps)
-        self.rms_rate = arguments.optional(arguments.positive, "rms_rate", rms_rate)
+        self.momentum, self.nesterov = fraction("momentum", momentum), nesterov
+        self.ns_steps = count("ns_steps", ns_steps)
+        self.rms_rate = optional(positive, "rms_rate", rms_rate)
 
     def slot_names(self) -> SlotGroups:
         return [("momentum", "velocity")]

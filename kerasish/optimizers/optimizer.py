@@ -1,22 +1,44 @@
 """One step of any optimizer: accumulate, clip, decay, update, constrain and average."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from kerasish import keras2, ops, tree
 from kerasish.core import DType, Tensor, Variable, convert
+from kerasish.core.arguments import count, fraction, not_negative, optional, positive
 from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
 from kerasish.core.shapes import can_match
 from kerasish.core.stateless import run_stateless
-from kerasish.optimizers import arguments
-from kerasish.optimizers.arguments import optional
 from kerasish.optimizers.state import OptimizerState, SlotGroups
+from kerasish.serialization.configurable import with_parameters
 
 Slots = dict[str, Tensor]
 Gradients = list[tuple[Variable, Tensor]]
+_Constructor = TypeVar("_Constructor", bound=Callable[..., None])
+
+
+class SharedButDecay(TypedDict, total=False):
+    """`Shared`, for optimizers that have their own default for `weight_decay`."""
+
+    clipnorm: float | None
+    clipvalue: float | None
+    global_clipnorm: float | None
+    use_ema: bool
+    ema_momentum: float
+    ema_overwrite_frequency: int | None
+    loss_scale_factor: float | None
+    gradient_accumulation_steps: int | None
+    name: str | None
+
+
+class Shared(SharedButDecay, total=False):
+    """The arguments that every optimizer passes on to `Optimizer`, for type checkers."""
+
+    weight_decay: float | None
 
 
 class Optimizer(keras2.OptimizerSpellings, OptimizerState):
@@ -52,23 +74,25 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
         **kwargs: Any,
     ) -> None:
         learning_rate = self._take_old_arguments(kwargs, learning_rate)
-        arguments.reject_unknown(type(self).__name__, kwargs)
+        for key in kwargs:
+            owner = type(self).__name__
+            raise ValueError(
+                f"{owner} has no argument {key!r}. See `help({owner})` for those it has."
+            )
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError("Set only one of `clipnorm`, `clipvalue` and `global_clipnorm`.")
         super().__init__(learning_rate, name)
-        self.weight_decay = optional(arguments.not_negative, "weight_decay", weight_decay)
-        self.clipnorm = optional(arguments.not_negative, "clipnorm", clipnorm)
-        self.clipvalue = optional(arguments.not_negative, "clipvalue", clipvalue)
-        self.global_clipnorm = optional(arguments.not_negative, "global_clipnorm", global_clipnorm)
-        self.use_ema, self.ema_momentum = use_ema, arguments.fraction("ema_momentum", ema_momentum)
+        self.weight_decay = optional(not_negative, "weight_decay", weight_decay)
+        self.clipnorm = optional(not_negative, "clipnorm", clipnorm)
+        self.clipvalue = optional(not_negative, "clipvalue", clipvalue)
+        self.global_clipnorm = optional(not_negative, "global_clipnorm", global_clipnorm)
+        self.use_ema, self.ema_momentum = use_ema, fraction("ema_momentum", ema_momentum)
         self.ema_overwrite_frequency = optional(
-            arguments.count, "ema_overwrite_frequency", ema_overwrite_frequency
+            count, "ema_overwrite_frequency", ema_overwrite_frequency
         )
-        self.loss_scale_factor = optional(
-            arguments.positive, "loss_scale_factor", loss_scale_factor
-        )
+        self.loss_scale_factor = optional(positive, "loss_scale_factor", loss_scale_factor)
         self.gradient_accumulation_steps = optional(
-            arguments.count, "gradient_accumulation_steps", gradient_accumulation_steps
+            count, "gradient_accumulation_steps", gradient_accumulation_steps
         )
         self._exclusions: tuple[Variable | str, ...] = ()
         self._decays: dict[Variable, bool] = {}
@@ -243,6 +267,19 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
                 for item in self._exclusions
             )
         return self._decays[weight]
+
+
+def takes_shared(init: _Constructor) -> _Constructor:
+    """Lists `Optimizer`'s arguments in a constructor, where its own positional ones end.
+
+    So they have Keras's places, in calls and in `help`. Those after a `*` come last.
+    """
+    *own, _ = inspect.signature(init).parameters.values()
+    *base, others = inspect.signature(Optimizer.__init__).parameters.values()
+    first = [p for p in own if p.kind is not p.KEYWORD_ONLY]
+    shared = [p for p in base if p.name not in {p.name for p in own}]
+    last = [p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in own[len(first) :]]
+    return with_parameters(init, [*first, *shared, *last, others])
 
 
 class _Scalars(NamedTuple):

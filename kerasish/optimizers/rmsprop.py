@@ -1,11 +1,11 @@
 """RMSprop."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish import ops
 from kerasish.core import Tensor
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.core.arguments import below_one, fraction, not_negative
+from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -15,6 +15,7 @@ class RMSprop(Optimizer):
     `centered` uses the variance in place of the mean square. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -22,22 +23,12 @@ class RMSprop(Optimizer):
         momentum: float = 0.0,
         epsilon: float = 1e-7,
         centered: bool = False,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.rho = arguments.below_one("rho", rho)
-        self.momentum = arguments.fraction("momentum", momentum)
-        self.epsilon, self.centered = arguments.not_negative("epsilon", epsilon), centered
+        super().__init__(learning_rate, **shared)
+        self.rho = below_one("rho", rho)
+        self.momentum = fraction("momentum", momentum)
+        self.epsilon, self.centered = not_negative("epsilon", epsilon), centered
 
     def slot_names(self) -> SlotGroups:
         wanted = {"velocity": True, "momentum": self.momentum, "average_gradient": self.centered}

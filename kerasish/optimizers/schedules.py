@@ -6,9 +6,9 @@ from typing import Any
 
 from kerasish import ops, serialization
 from kerasish.core import DType, Tensor, convert
+from kerasish.core.arguments import not_negative, positive
 from kerasish.core.dtypes import FLOAT32, FLOAT64, floatx
 from kerasish.core.errors import notify
-from kerasish.optimizers.arguments import not_negative, positive
 
 
 class LearningRateSchedule(serialization.Configurable):

@@ -1,10 +1,10 @@
 """Gradient descent."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from kerasish.core import Tensor
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Optimizer, Slots
+from kerasish.core.arguments import fraction
+from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, takes_shared
 from kerasish.optimizers.state import SlotGroups
 
 
@@ -14,25 +14,16 @@ class SGD(Optimizer):
     `nesterov` looks one step further along the momentum. `Optimizer` has the other arguments.
     """
 
+    @takes_shared
     def __init__(
         self,
         learning_rate: Any = 0.01,
         momentum: float = 0.0,
         nesterov: bool = False,
-        weight_decay: float | None = None,
-        clipnorm: float | None = None,
-        clipvalue: float | None = None,
-        global_clipnorm: float | None = None,
-        use_ema: bool = False,
-        ema_momentum: float = 0.99,
-        ema_overwrite_frequency: int | None = None,
-        loss_scale_factor: float | None = None,
-        gradient_accumulation_steps: int | None = None,
-        name: str | None = None,
-        **kwargs: Any,
+        **shared: Unpack[Shared],
     ) -> None:
-        super().__init__(**arguments.shared(locals()))
-        self.momentum, self.nesterov = arguments.fraction("momentum", momentum), nesterov
+        super().__init__(learning_rate, **shared)
+        self.momentum, self.nesterov = fraction("momentum", momentum), nesterov
 
     def slot_names(self) -> SlotGroups:
         return [("momentum",)] if self.momentum else []

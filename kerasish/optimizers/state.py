@@ -9,11 +9,11 @@ import numpy as np
 
 from kerasish import initializers, naming, serialization
 from kerasish.core import Tensor, Variable, convert
+from kerasish.core.arguments import not_negative
 from kerasish.core.context import initializing
 from kerasish.core.dtypes import FLOAT16, INT32
 from kerasish.core.errors import notify
 from kerasish.core.tensor import Operand
-from kerasish.optimizers import arguments
 from kerasish.optimizers.schedules import LearningRateSchedule, rate_dtype
 
 SlotGroups = list[tuple[str, ...]]
@@ -77,7 +77,7 @@ class OptimizerState(serialization.Configurable):
         elif isinstance(value, (Operand, np.ndarray)):
             self._learning_rate.assign(value)
         else:
-            self._learning_rate.assign(arguments.not_negative("learning_rate", value))
+            self._learning_rate.assign(not_negative("learning_rate", value))
 
     @property
     def variables(self) -> list[Variable]:

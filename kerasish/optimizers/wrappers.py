@@ -8,14 +8,15 @@ from typing import Any
 
 from kerasish import ops, serialization
 from kerasish.core import Tensor, Variable
+from kerasish.core.arguments import count, positive
 from kerasish.core.errors import notify
 from kerasish.core.primitives.checks import check
-from kerasish.optimizers import arguments
-from kerasish.optimizers.optimizer import Gradients, Optimizer, only_if
+from kerasish.optimizers.optimizer import Gradients, Optimizer, Shared, only_if
 
 # Below this, even a gradient of 1 vanishes in float16.
 _SMALLEST_SCALE = 2.0**-24
 _OWN_SETTINGS = "name", "built", "loss_scale_factor", "optimizer_map"
+_INNER_SETTINGS = [name for name in Shared.__annotations__ if name not in _OWN_SETTINGS]
 
 
 def _optimizer(value: Any, name: str) -> Optimizer:
@@ -27,7 +28,7 @@ def _optimizer(value: Any, name: str) -> Optimizer:
 class Wrapper(Optimizer):
     """Passes each gradient on to the optimizer that owns its weight."""
 
-    _not_in_config = tuple(x for x in arguments.SHARED if x not in ("name", "loss_scale_factor"))
+    _not_in_config = ("learning_rate", *_INNER_SETTINGS)
 
     @property
     def optimizers(self) -> list[Optimizer]:
@@ -117,8 +118,8 @@ class LossScaleOptimizer(Wrapper):
             if value and (key, value) != ("ema_momentum", 0.99):
                 raise ValueError(f"Give {key!r} to the inner optimizer, not to LossScaleOptimizer.")
         self.inner_optimizer = _optimizer(inner_optimizer, "`inner_optimizer`")
-        self.initial_scale = arguments.positive("initial_scale", initial_scale)
-        self.dynamic_growth_steps = arguments.count("dynamic_growth_steps", dynamic_growth_steps)
+        self.initial_scale = positive("initial_scale", initial_scale)
+        self.dynamic_growth_steps = count("dynamic_growth_steps", dynamic_growth_steps)
         self._has_scaled = self._is_unscaled = False
         super().__init__(0.0, name=name)
         # `scale_loss` needs these before `build`, though Keras lists them only after it.

@@ -1,7 +1,8 @@
 """Configs that nobody has to write: they come from a constructor's arguments."""
 
 import inspect
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
 from typing import Any, Self
 
 from kerasish.serialization.entries import deserialize, serialize, serialize_argument
@@ -19,6 +20,23 @@ def parameters(cls: type) -> tuple[str, ...]:
             if all(p.kind is not p.VAR_KEYWORD for p in own):
                 break
     return tuple(name for name in dict.fromkeys(names) if name != "self")
+
+
+def with_parameters(init: Callable[..., None], shown: Sequence[inspect.Parameter]) -> Any:
+    """A constructor that takes the `shown` parameters, and passes each to `init` by its name."""
+    signature = inspect.Signature(shown, return_annotation=None)
+
+    @wraps(init)
+    def construct(self: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            given = signature.bind(self, *args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}(): {error}") from None
+        given.apply_defaults()
+        init(**given.arguments.pop("kwargs", {}), **given.arguments)
+
+    vars(construct)["__signature__"] = signature
+    return construct
 
 
 def _snapshot(value: Any, outer: tuple[int, ...] = ()) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from kerasish import optimizers, tf, tree
 from kerasish.core import Tensor, Variable, convert
+from kerasish.core.arguments import positive
 from kerasish.core.context import recording_into
 from kerasish.left_out import OutOfScope
 from kerasish.optimizers import schedules
@@ -195,9 +196,7 @@ class AdagradOptimizer(Optimizer):
         use_locking: bool = False,
         name: str = "Adagrad",
     ) -> None:
-        first = optimizers.arguments.positive(
-            "initial_accumulator_value", initial_accumulator_value
-        )
+        first = positive("initial_accumulator_value", initial_accumulator_value)
         settings = {"initial_accumulator_value": first, "epsilon": 0.0}
         super().__init__(optimizers.Adagrad, learning_rate, name, **settings)
 

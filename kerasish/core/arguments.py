@@ -1,26 +1,19 @@
-"""Checks on the hyperparameters of optimizers and schedules."""
+"""Checks on single arguments. Each returns the value, or raises and says what it expected."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-SHARED = (
-    *("learning_rate", "weight_decay", "clipnorm", "clipvalue", "global_clipnorm", "use_ema"),
-    *("ema_momentum", "ema_overwrite_frequency", "loss_scale_factor"),
-    *("gradient_accumulation_steps", "name"),
-)
+from kerasish.core.errors import suggest
 
 
-def shared(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of a constructor's `locals()` that are for the base class `Optimizer`."""
-    return {name: arguments[name] for name in SHARED} | arguments["kwargs"]
-
-
-def reject_unknown(owner: str, kwargs: dict[str, Any]) -> None:
-    """Raises for the first of `kwargs`, which no constructor has taken."""
-    for name in kwargs:
-        raise ValueError(f"{owner} has no argument {name!r}. See `help({owner})` for those it has.")
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """`value`, if it is among the `choices`."""
+    if value not in choices:
+        raise ValueError(f"Received {name}={value!r}. {suggest(str(value), map(str, choices))}")
+    return value
 
 
 def _number(name: str, value: Any, holds: Any, expected: str) -> Any:
