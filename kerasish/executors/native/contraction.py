@@ -5,13 +5,14 @@ an element at a time, by any strides. A work item is one *panel* of columns for 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from kerasish.core.dtypes import INT64, UINT8
 from kerasish.executors.native.body import Body, Store
 from kerasish.executors.native.builder import POINTER, Kernel, Local, Value
 from kerasish.executors.native.indices import Axis, Index, Run, merge_axes
 from kerasish.executors.native.layouts import CONFLICTING_STRIDE, Buffer
+from kerasish.executors.native.linker import Routine
 from kerasish.executors.native.loops import Emitted, cycles_per_vector, write
 from kerasish.executors.native.scope import Scope, lane_stride
 from kerasish.executors.native.target import SCRATCH_BYTES, Target
@@ -34,7 +35,9 @@ def _balanced(extent: int, most: int, multiple: int = 1) -> int:
     return math.ceil(extent / pieces / multiple) * multiple
 
 
-class _Contraction:
+class Contraction:
+    """The loops of a kernel whose group has a contraction."""
+
     def __init__(self, body: Body, target: Target) -> None:
         self.body, self.target, self.k = body, target, Kernel()
         self.left, self.right = body.left, body.right
@@ -161,12 +164,6 @@ class _Contraction:
         )
         return lambda is_short: is_short.select(short, tall)
 
-    def _sum_loops(self, scope: Scope, runs: Sequence[Run], inner: Callable[[Scope], None]) -> None:
-        if not runs:
-            return inner(scope)
-        with self.k.loop(0, self.k.argument(runs[0].extent)) as counter:
-            self._sum_loops(scope.inside({runs[0].axis: counter}), runs[1:], inner)
-
     def _steps(self, run: Run, step: int) -> Iterator[tuple[Value, Value]]:
         """Emits a loop over pieces of `run`, if it has several, and gives each one's bounds."""
         k, extent = self.k, self.k.argument(run.extent)
@@ -219,12 +216,11 @@ class _Contraction:
                     with k.when(resume.equals(k.argument(self.slices - 1))):
                         self._epilogue(scope, out, row, height, column, right_edge)
 
-        def add_slices(operands: Scope) -> None:
+        bare = scope.without_instructions()
+        with bare.loops(self.sums, lambda run, _: (0, k.argument(run.extent))) as operands:
             for low, high in self._steps(layers, self.layer_step):
                 for start, stop in self._steps(depth, self.depth_step):
                     add_slice(operands, low, high, start, stop)
-
-        self._sum_loops(scope.without_instructions(), self.sums, add_slices)
 
     def _epilogue(
         self, scope: Scope, tile: Value, top: Value, height: Value, column: Value, end: Value
@@ -259,9 +255,5 @@ class _Contraction:
         outer = self.rows.extent * math.prod(run.extent for run in self.stack)
         vectors = outer * math.ceil(self.columns.extent / self.lanes)
         depth = math.prod(axis.size for axis in self.body.summed)
-        return Emitted(k, self.items, vectors * (depth / 2 + cycles_per_vector(self.body)))
-
-
-def emit_contraction(body: Body, target: Target) -> Emitted:
-    """The kernel of a group that has a contraction."""
-    return _Contraction(body, target).emit()
+        cycles = vectors * (depth / 2 + cycles_per_vector(self.body))
+        return Emitted(Routine(k.source()), k.words, self.items, cycles)

@@ -3,27 +3,16 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from kerasish.core.graph import Constant, Node, ancestors
 from kerasish.executors.native.body import Body, Cut
-from kerasish.executors.native.contraction import emit_contraction
+from kerasish.executors.native.contraction import Contraction
 from kerasish.executors.native.grouping import Group
 from kerasish.executors.native.layouts import Buffer
-from kerasish.executors.native.linker import Routine
-from kerasish.executors.native.loops import emit_loops
+from kerasish.executors.native.loops import Emitted, LoopNest
 from kerasish.executors.native.nodes import Copy
 from kerasish.executors.native.target import Target
-
-
-class GroupKernel(NamedTuple):
-    """A routine with its arguments, and the figures of `Emitted`."""
-
-    routine: Routine
-    words: list[Any]
-    items: int
-    cycles: float
-    chunks_per_thread: int
 
 
 class _Place(int):
@@ -39,17 +28,16 @@ class _Request:
 
 
 @lru_cache(maxsize=1024)
-def _emit(request: _Request) -> GroupKernel:
+def _emit(request: _Request) -> Emitted:
     body, places, target = request.work.pop()()
-    emit = emit_contraction if body.group.contraction else emit_loops
-    kernel, items, cycles, chunks = emit(body, target)
-    words = [places.get(word, word) if type(word) is Buffer else word for word in kernel.words]
-    return GroupKernel(Routine(kernel.source()), words, items, cycles, chunks)
+    kernel = (Contraction if body.group.contraction else LoopNest)(body, target).emit()
+    words = [places.get(x, x) if type(x) is Buffer else x for x in kernel.words]
+    return kernel._replace(words=words)
 
 
 def kernel_of(
     group: Group, buffers: Mapping[Node, Buffer], target: Target, cut: Cut | None
-) -> GroupKernel:
+) -> Emitted:
     """The kernel of `group`. The hundredth layer of a kind only costs this walk over its nodes."""
     nodes = [*group.reads, *ancestors(group.roots, group.reads)]
     numbers = {node: number for number, node in enumerate(nodes)}

@@ -1,7 +1,7 @@
 """Emits a loop nest: fused elementwise work, gathers, scatters and reductions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kerasish.core.dtypes import BOOL, FLOAT32, UINT8
@@ -9,6 +9,7 @@ from kerasish.core.primitives.reductions import neutral
 from kerasish.executors.native.body import Body, Load, Store
 from kerasish.executors.native.builder import Kernel, Local, Value
 from kerasish.executors.native.indices import Run, merge_axes
+from kerasish.executors.native.linker import Routine
 from kerasish.executors.native.operations import operate
 from kerasish.executors.native.scope import Scope, lane_stride
 from kerasish.executors.native.target import Target
@@ -24,9 +25,10 @@ _VECTORS_AHEAD = 128
 
 
 class Emitted(NamedTuple):
-    """A kernel, its number of independent work items, and about how many cycles they all take."""
+    """A routine with its arguments, its independent work items, and about their cycles in all."""
 
-    kernel: Kernel
+    routine: Routine
+    words: list[Any]
     items: int
     cycles: float
     chunks_per_thread: int = 4
@@ -47,7 +49,7 @@ def cycles_per_vector(body: Body) -> float:
     return body.group.cost / 2 + 2 * (accesses + len(body.stores) + len(body.folds))
 
 
-class _Nest:
+class LoopNest:
     """The loops of one kernel. From the outside in: the parts of a fold, the axes that remain,
     the axes that are folded, and the vector axis, which is one of those."""
 
@@ -112,12 +114,6 @@ class _Nest:
             return 0, extent
         return first * unit, k.intrinsic("smin", last * unit, extent)
 
-    def _loops(self, scope: Scope, runs: Sequence[Run], inner: Callable[[Scope], None]) -> None:
-        if not runs:
-            return inner(scope)
-        with self.k.loop(*self._bounds(runs[0], scope)) as counter:
-            self._loops(scope.inside({runs[0].axis: counter}), runs[1:], inner)
-
     def emit(self) -> Emitted:
         body, k = self.body, self.k
         scope = self.start = Scope(k, body.instructions, self.kept + self.folded)
@@ -128,12 +124,14 @@ class _Nest:
             inner = self._own_rows if self.row else self._elements
         else:
             inner = self._fold_columns if self.vector in self.kept else self._fold_rows
-        self._loops(scope, [run for run in self.outer if run is not self.vector], inner)
+        with scope.loops([r for r in self.outer if r is not self.vector], self._bounds) as each:
+            inner(each)
         vectors = math.prod(self._items(run) for run in self.kept + self.folded)
         cycles = vectors * cycles_per_vector(body)
+        code = Routine(k.source()), k.words
         if self.row:
-            return Emitted(k, self.row.size, cycles, chunks_per_thread=1)
-        return Emitted(k, self._items(self.shared) if self.shared else 1, cycles)
+            return Emitted(*code, self.row.size, cycles, chunks_per_thread=1)
+        return Emitted(*code, self._items(self.shared) if self.shared else 1, cycles)
 
     def _vectors(self, scope: Scope, start: Any, stop: Any, most: int = 0) -> Any:
         for lanes, first in scope.vectors(self.vector, start, stop, self.lanes, self.target, most):
@@ -174,19 +172,16 @@ class _Nest:
         """The lanes are among what is folded, so they are combined at the end."""
         folds: list[Any] = self.body.folds
         totals = [Local(self._neutral(fold)) for fold in folds]
-
-        def add_row(scope: Scope) -> None:
-            start, stop = self._bounds(self.vector, scope)
+        with scope.loops([r for r in self.folded if r is not self.vector], self._bounds) as row:
+            start, stop = self._bounds(self.vector, row)
             # A row of one whole vector still needs a loop, since later parts get none of it.
             most = self.vector.extent + (self.body.part.size > 1)
-            for inner, _ in self._vectors(scope, start, stop, most):
+            for inner, _ in self._vectors(row, start, stop, most):
                 write(inner, self.body.stores)
                 for fold, total in zip(folds, totals, strict=True):
                     before = total.value
                     after = operate(fold.combine, before, inner.values[fold.value])
                     total.value = after if inner.mask is None else inner.mask.select(after, before)
-
-        self._loops(scope, [run for run in self.folded if run is not self.vector], add_row)
         for fold, total in zip(folds, totals, strict=True):
             value = total.value
             while (half := value.lanes // 2) > 0:
@@ -211,23 +206,16 @@ class _Nest:
                 dtype = folds[number].buffer.layout.spec.dtype
                 return places[number].at(0 if block == lanes else first - left, dtype)
 
-            def add_row(scope: Scope) -> None:
-                for inner, first in self._vectors(scope, left, right, block):
+            with k.loop(left, right, lanes) as first:
+                for number, fold in enumerate(folds):
+                    total(number, first).store(self._neutral(fold))
+            with scope.loops(self.folded, self._bounds) as row:
+                for inner, first in self._vectors(row, left, right, block):
                     write(inner, self.body.stores)
                     for number, fold in enumerate(folds):
                         value, place = inner.values[fold.value], total(number, first)
                         place.store(operate(fold.combine, place.load(value.dtype, lanes), value))
-
-            with k.loop(left, right, lanes) as first:
-                for number, fold in enumerate(folds):
-                    total(number, first).store(self._neutral(fold))
-            self._loops(scope, self.folded, add_row)
             for inner, first in self._vectors(scope.without_instructions(), left, right, block):
                 for number, fold in enumerate(folds):
                     dtype = fold.buffer.layout.spec.dtype
                     inner.store(fold.buffer, fold.offset, total(number, first).load(dtype, lanes))
-
-
-def emit_loops(body: Body, target: Target) -> Emitted:
-    """The kernel of a group that has no contraction."""
-    return _Nest(body, target).emit()

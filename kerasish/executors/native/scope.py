@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import copy
 from typing import Any
 
@@ -65,6 +66,16 @@ class Scope:
         inner.values, inner.open = self.values | values, self.open.union(values)
         inner._emit_ready()
         return inner
+
+    @contextmanager
+    def loops(self, runs: Sequence[Run], bounds: Callable[[Run, Scope], Any]) -> Iterator[Scope]:
+        """The scope inside a loop over each of `runs`, whose `bounds` are its start and stop."""
+        with ExitStack() as stack:
+            scope = self
+            for run in runs:
+                counter = stack.enter_context(self.k.loop(*bounds(run, scope)))
+                scope = scope.inside({run.axis: counter})
+            yield scope
 
     def without_instructions(self) -> Scope:
         """This scope, for loops that only compute addresses."""
