@@ -12,7 +12,7 @@ from kerasish.core import Spec, Tensor, Variable, convert
 from kerasish.core.errors import NotConcrete
 from kerasish.core.graph import Graph
 from kerasish.core.tracing import trace
-from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
+from kerasish.jit.snapshot import Snapshot
 from kerasish.layers import InputSpec
 from kerasish.layers.keras_tensor import spec_for
 from kerasish.layers.signatures import map_shapes
@@ -66,7 +66,7 @@ def _traced(model: Any, signature: Any) -> tuple[Graph, list[Variable], Any]:
 
     if not all(layer.built for layer in model._flatten_layers()):
         trace(flat, specs)
-    before = Snapshot(call, MOST_WATCHED)
+    before = Snapshot(call)
     try:
         (first, _), (graph, variables) = trace(flat, specs), trace(flat, specs)
     finally:

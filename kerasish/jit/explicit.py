@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,7 +27,8 @@ from kerasish.core.tracing import Trace, node_of, placeholder
 from kerasish.executors.base import Executable
 from kerasish.jit.choice import compile_graph
 from kerasish.jit.faithful import causes
-from kerasish.jit.snapshot import MOST_WATCHED, Snapshot
+from kerasish.jit.results import put_together, taken_apart
+from kerasish.jit.snapshot import Snapshot
 
 # A plain trace gives up on Python loops over tensors beyond this many steps in all.
 MOST_UNROLLED = 32
@@ -149,15 +150,13 @@ class Concrete:
         try:
             with recording_into(trace), self._witness:
                 trace.arguments = [placeholder(spec) for spec in specs]
-                self.result = function(*trace.arguments)
-                leaves = tree.flatten(self.result)
-                outputs = [convert(leaf) for leaf in leaves if isinstance(leaf, _RESULTS)]
+                outputs, shell = taken_apart(function(*trace.arguments), _RESULTS)
                 self._witness.record(Primitive(), outputs, ())
                 self.graph = trace.graph(trace.arguments, outputs)
         finally:
             trace.status.is_open = False
         self.variables, self._assigned = list(trace.state), trace.assigned
-        self._leaves = [Tensor if isinstance(leaf, _RESULTS) else leaf for leaf in leaves]
+        self.pack = partial(put_together, shell)
         self._is_static = all(is_static(spec.dims) for spec in specs)
         self._graphs: dict[Hashable, Graph] = {}
         self._executables: dict[Hashable, Executable] = {}
@@ -203,14 +202,6 @@ class Concrete:
             owners[old].assign(value)
         return results[: len(graph.outputs)]
 
-    def pack(self, outputs: Sequence[Any]) -> Any:
-        """The function's result, with `outputs` where it had values."""
-        if not tree.is_nested(self.result):
-            return outputs[0] if outputs else self.result
-        given = iter(outputs)
-        leaves = [next(given) if leaf is Tensor else leaf for leaf in self._leaves]
-        return tree.pack_sequence_as(self.result, leaves)
-
 
 class Traces(dict[Hashable, Concrete | None]):
     """One function's traces by signature. `None` stands for one that has to run eagerly."""
@@ -248,7 +239,7 @@ def tentatively(root: Callable[..., Any]) -> Iterator[None]:
 
     The next attempt then seems to be the only one. Changes stay if they include any set-up.
     """
-    snapshot, made, held = Snapshot(root, MOST_WATCHED), context.made_variables, io.StringIO()
+    snapshot, made, held = Snapshot(root), context.made_variables, io.StringIO()
     names, set_ups = snapshot.reach.names, list[None]()
     is_held = "print" in names and names.isdisjoint({"breakpoint", "set_trace", "input"})
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from kerasish.core.primitives.host import quiet_graph
 from kerasish.core.tensor import Operand
 from kerasish.jit.choice import compile_graph
 from kerasish.jit.faithful import Traced, Untraceable, trace_faithfully
+from kerasish.jit.results import put_together, taken_apart
 
 _MOST_SIGNATURES = 256
 _MOST_VARIANTS = 3
@@ -32,13 +33,14 @@ class Program:
     """One trace of a function, compiled for arguments of fixed shapes.
 
     It takes and returns flat lists of NumPy arrays: the tensors among the leaves of the
-    function's arguments and of its result. Its calls are those of `Executable`.
+    function's arguments and of its result. Its calls are those of `Executable`, and `pack` gives
+    their outputs the structure of the result.
     """
 
-    def __init__(self, traced: Traced, result: Any, place: Place) -> None:
+    def __init__(self, traced: Traced, shell: Any, place: Place) -> None:
         self.graph, self.variables, self.guard = traced
         self.executable = compile_graph(self.graph, place)
-        self._result, self._leaves = result, tree.flatten(result)
+        self.pack = partial(put_together, shell)
 
     def run(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self.executable.run(arguments, self.variables)
@@ -51,12 +53,6 @@ class Program:
         copies: dict[Any, Any] | None = None,
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         return self.executable.run_batches(tables, rows, self.variables, stack, copies)
-
-    def pack(self, outputs: Sequence[Any]) -> Any:
-        """The function's result, with `outputs` where it had tensors."""
-        values = iter(outputs)
-        leaves = [next(values) if leaf is Tensor else leaf for leaf in self._leaves]
-        return tree.pack_sequence_as(self._result, leaves)
 
     @cached_property
     def data_checks(self) -> Graph:
@@ -184,18 +180,15 @@ class Function:
             notify(message)
 
     def _compile(self, args: tuple[Any, ...], specs: list[Spec]) -> Program:
-        results = []
+        shells = []
 
         def flat(*tensors: Tensor) -> list[Tensor]:
-            result = self.function(*_with_tensors(args, tensors))
-            leaves = tree.flatten(result)
-            marks = [Tensor if isinstance(leaf, _VALUES) else leaf for leaf in leaves]
-            results.append(tree.pack_sequence_as(result, marks))
-            return [convert(leaf) for leaf in leaves if isinstance(leaf, _VALUES)]
+            outputs, shell = taken_apart(self.function(*_with_tensors(args, tensors)), _VALUES)
+            shells.append(shell)
+            return outputs
 
-        return Program(
-            trace_faithfully(self.function, flat, specs), results[-1], devices.current(self.usual)
-        )
+        traced = trace_faithfully(self.function, flat, specs)
+        return Program(traced, shells[-1], devices.current(self.usual))
 
 
 def _with_tensors(args: tuple[Any, ...], tensors: Iterable[Tensor]) -> Any:

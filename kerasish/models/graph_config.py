@@ -12,7 +12,7 @@ from kerasish.layers.input_layer import InputLayer
 from kerasish.layers.keras_tensor import LayerCall, LayerOutput, is_keras_tensor
 from kerasish.layers.layer import Layer
 from kerasish.models.layer_graph import LayerGraph
-from kerasish.models.operations import OURS, Operation, is_operation, keras_operation
+from kerasish.models.operations import OURS, StoredOperation, is_operation, keras_operation
 from kerasish.serialization import deserialize, is_entry, serialize
 
 _TENSOR, _SIZE, _WEIGHT = "__keras_tensor__", "__size__", "__weight__"
@@ -162,7 +162,8 @@ def rebuild(config: dict[str, Any]) -> tuple[Any, Any, dict[str, Any], list[Laye
     layers: dict[str, Any] = {}
     waiting = {}
     for entry in config["layers"]:
-        layer = layers[entry["name"]] = (Operation if is_operation(entry) else deserialize)(entry)
+        make = StoredOperation if is_operation(entry) else deserialize
+        layer = layers[entry["name"]] = make(entry)
         waiting[entry["name"]] = deque(entry["inbound_nodes"])
         if isinstance(layer, InputLayer):
             made[entry["name"], 0] = [layer.output]
@@ -202,7 +203,8 @@ def rebuild(config: dict[str, Any]) -> tuple[Any, Any, dict[str, Any], list[Laye
                 break
             waiting[name].popleft()
             key = name, counts[name]
-            apply = layers[name].record if isinstance(layers[name], Operation) else layers[name]
+            layer = layers[name]
+            apply = layer.record if isinstance(layer, StoredOperation) else layer
             made[key] = tree.flatten(apply(*call["args"], **call["kwargs"]))
             counts[name] += 1
             ready += blocked.pop(key, ())

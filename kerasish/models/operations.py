@@ -54,7 +54,7 @@ def _function(module: str, class_name: str) -> Callable[..., Any]:
     raise NotImplementedError(f"The model uses the op {class_name!r}, which kerasish lacks.")
 
 
-class Operation:
+class StoredOperation:
     """An op from a config. It stays one call in the graph, so it is saved again as it came."""
 
     def __init__(self, entry: dict[str, Any]) -> None:

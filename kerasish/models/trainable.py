@@ -308,16 +308,9 @@ class Trainable(keras2.ModelSpellings):
             validation.limit(validation_steps, "validation_steps")
         elif validation_steps or validation_batch_size or validation_freq != 1:
             notify("The options for validation have no effect: pass `validation_data` or a split.")
+        span = training.epoch_range(initial_epoch, epochs)
         return training.fit(
-            self,
-            source,
-            validation,
-            initial_epoch,
-            epochs,
-            validation_freq,
-            shuffle,
-            callbacks,
-            verbose,
+            self, source, validation, span, validation_freq, shuffle, callbacks, verbose
         )
 
     @outside_graph_mode

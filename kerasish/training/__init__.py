@@ -10,7 +10,14 @@ if TYPE_CHECKING:
     from kerasish.training.opening import open_for_fit, open_source
     from kerasish.training.profiling import profile
     from kerasish.training.progress import Progress
-    from kerasish.training.running import evaluate, fit, measure_batch, predict, predict_batch
+    from kerasish.training.running import (
+        epoch_range,
+        evaluate,
+        fit,
+        measure_batch,
+        predict,
+        predict_batch,
+    )
     from kerasish.training.sources import positive
     from kerasish.training.steps import Steps, as_logs
 else:

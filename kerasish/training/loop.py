@@ -109,14 +109,12 @@ class Loop:
                     self._after_callbacks()
                 first = done
                 try:
-                    for count, latest in self._run(portion):
-                        # A native call that fails at its first step has no result.
-                        done, result = done + count, latest if count else result
+                    for count, result in self._run(portion):
+                        done += count
                         self.steps_taken += count
-                        if progress and count:
+                        if progress:
                             progress.advance(mode, done, source.steps, self._logs(result))
-                        if count:
-                            yield result
+                        yield result
                 except InvalidValue as error:
                     yield self._stop_at(error, portion, done - first, done, shown)
                     return
@@ -147,7 +145,8 @@ class Loop:
                 yield from self._run(portion.batch(rows[start : start + size]))
             return
         for count, outputs in program.run_batches(portion.tables, rows, stack, copies):
-            yield count, program.pack([*map(_unstacked, outputs)] if stack else outputs)
+            if count:  # A native call that fails at its first step has no result.
+                yield count, program.pack([*map(_unstacked, outputs)] if stack else outputs)
 
     def _program(self, source: Arrays, size: int) -> Program | None:
         if (key := (self.mode, size)) not in self.programs:

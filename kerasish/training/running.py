@@ -43,7 +43,7 @@ def _callback_list(
     )
 
 
-def _epoch_range(initial_epoch: Any, epochs: Any) -> range:
+def epoch_range(initial_epoch: Any, epochs: Any) -> range:
     """The epochs that `fit` runs, counted from 0."""
     for name, value in ("initial_epoch", initial_epoch), ("epochs", epochs):
         if not isinstance(value, (int, np.integer)) or value < 0:
@@ -84,15 +84,13 @@ def fit(
     model: Any,
     source: Source,
     validation: Source | None,
-    initial_epoch: Any,
-    last_epoch: Any,
+    epochs: range,
     validation_freq: Any,
     shuffle: Any,
     callbacks: Any,
     verbose: Any,
 ) -> Any:
-    """Trains from `initial_epoch` until `last_epoch`, and returns the History."""
-    epochs = _epoch_range(initial_epoch, last_epoch)
+    """Trains for these epochs, and returns the History."""
     validated = _epochs_to_validate(validation_freq, epochs.stop) if validation else ()
     if isinstance(source, Iterated):
         source.check_lasts(len(epochs))
