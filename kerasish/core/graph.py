@@ -136,11 +136,11 @@ class Graph:
         return ancestors(self.roots, self.inputs)
 
     @cached_property
-    def holds_text(self) -> bool:
-        """Whether strings or complex numbers occur in it, or in the body of a loop or a branch."""
+    def needs_numpy(self) -> bool:
+        """Whether it, or a loop's or a branch's body, holds strings or complex numbers."""
         parameters = tree.flatten([list(vars(node.primitive).values()) for node in self.nodes])
         return any(node.spec.dtype.kind in "cs" for node in (*self.inputs, *self.nodes)) or any(
-            body.holds_text for body in parameters if isinstance(body, Graph)
+            body.needs_numpy for body in parameters if isinstance(body, Graph)
         )
 
     def count(self, kind: type[Primitive]) -> int:
@@ -227,12 +227,15 @@ def substituted(graph: Graph, sizes: Mapping[Symbolic, Size]) -> Graph:
     return graph.rebuild(make)
 
 
-def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The values of `graph.roots` for the values of `graph.inputs`, by the NumPy rules."""
+def evaluate(graph: Graph, inputs: Sequence[np.ndarray], under: Any = "ignore") -> list[np.ndarray]:
+    """The values of `graph.roots` for the values of `graph.inputs`, by the NumPy rules.
+
+    `under` is what NumPy does at an underflow.
+    """
     values: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
     last_reader = {operand: node for node in graph.nodes for operand in node.inputs}
     roots = set(graph.roots)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore", under=under):
         for node in graph.nodes:
             rule, operands = node.primitive, [values[x] for x in node.inputs]
             has_array = hasattr(rule, "compute")

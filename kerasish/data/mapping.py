@@ -127,7 +127,7 @@ class Mapper:
                 # It may only need real sizes. If not, the first element meets the error again.
                 if is_static:
                     raise
-            self.is_eager = self.trace.graph.holds_text if self.trace else is_static
+            self.is_eager = self.trace.graph.needs_numpy if self.trace else is_static
 
     @property
     def is_pure(self) -> bool:
@@ -169,7 +169,7 @@ class Mapper:
                 trace = None
         if trace is None and not holds_datasets(block.tables):
             trace = self._traced(forms_of(next(block.elements())))
-        if trace is None or trace.graph.holds_text or not trace.graph.arguments:
+        if trace is None or trace.graph.needs_numpy or not trace.graph.arguments:
             self.is_eager = True
             return None
         return compile_graph(_taking_rows(trace.graph), devices.host()), trace

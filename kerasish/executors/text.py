@@ -35,8 +35,8 @@ _KEPT_BYTES = 1 << 28
 _KEPT_PLANS = 1024
 
 
-def _touches_text(node: Node) -> bool:
-    return Graph(node.inputs, (node,)).holds_text
+def _needs_numpy(node: Node) -> bool:
+    return Graph(node.inputs, (node,)).needs_numpy
 
 
 def _starting_at(starts: tuple[Node, ...], graph: Graph) -> Graph:
@@ -54,7 +54,7 @@ def _starting_at(starts: tuple[Node, ...], graph: Graph) -> Graph:
 
 def compile_around_text(graph: Graph, compile: Compiler) -> Executable:
     """`graph` with its numeric rest compiled, if its text comes first and leaves as numbers."""
-    prefix = set(ancestors(filter(_touches_text, graph.nodes)))
+    prefix = set(ancestors(filter(_needs_numpy, graph.nodes)))
     if (
         any(node.spec.dtype.kind in "cs" for node in (*graph.outputs, *graph.state))
         or not prefix.isdisjoint(graph.state)

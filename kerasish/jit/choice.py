@@ -51,7 +51,7 @@ def compile_graph(graph: Graph, place: Place | None = None) -> Executable:
     """`graph` for `place`, or the current one. A retrace that finds the same graph costs little."""
     place = place or devices.current()
     is_plain = place.executor == "reference" or (place.executor == "native" and not _has_llvm())
-    if graph.holds_text:
+    if graph.needs_numpy:
         return compile_around_text(graph, partial(compile_graph, place=place))
     if is_plain:
         return ReferenceExecutable(graph)
