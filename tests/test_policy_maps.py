@@ -6,7 +6,6 @@ import pytest
 
 import kerasish as keras
 from kerasish import dtype_policies, layers
-from kerasish.core.errors import Notice
 
 
 def block_in(library):
@@ -64,8 +63,3 @@ def test_convert_input_casts_only_floats():
     cases = (np.float32([1]), True), (np.float32([1]), False), (np.int32([1]), True)
     assert [convert(*case, "float16").dtype for case in cases] == ["float16", "float32", "int32"]
     assert convert(None, True, "float16") is None
-
-
-def test_squares_of_gradients_in_float16_give_a_notice():
-    with pytest.warns(Notice, match="mixed_float16"):
-        keras.optimizers.Adam().build([keras.Variable([1.0], dtype="float16")])

@@ -6,11 +6,11 @@ from kerasish import ops
 from kerasish.core import Tensor, Variable
 from kerasish.core.arguments import not_negative, not_positive, positive
 from kerasish.optimizers.optimizer import Optimizer, Shared, Slots, norm, takes_shared
-from kerasish.optimizers.state import SlotGroups
+from kerasish.optimizers.state import SlotGroups, wide_dtype
 
 
 def _root_mean_square(x: Tensor) -> Tensor:
-    return ops.cast(norm([x]) * max(x.size, 1) ** -0.5, x.dtype)
+    return norm([x]) * max(x.size, 1) ** -0.5
 
 
 class Adafactor(Optimizer):
@@ -47,8 +47,8 @@ class Adafactor(Optimizer):
             return super()._new_slot(name, weight)
         if weight.ndim < 2:  # Unused, but Keras's files have them.
             return self.add_variable((), dtype="int32", name=weight.name)
-        size = weight.dims[-2 if name == "rows" else -1]
-        return self.add_variable((*weight.dims[:-2], size), dtype=weight.dtype, name=weight.name)
+        dims = *weight.dims[:-2], weight.dims[-2 if name == "rows" else -1]
+        return self.add_variable(dims, dtype=wide_dtype(weight.dtype), name=weight.name)
 
     def step_size(self, learning_rate: Tensor) -> tuple[Tensor, Tensor]:
         step = self._step_number(learning_rate.dtype)

@@ -65,7 +65,7 @@ class Lamb(_Moments):
         mean, square = moments(old, grad, self.beta_1, self.beta_2)
         move = mean * for_mean / (ops.sqrt(square * for_square) + self.epsilon)
         size, length = norm([weight]), norm([move])
-        trust = ops.cast(ops.where((size > 0) & (length > 0), size / length, 1), weight.dtype)
+        trust = ops.where((size > 0) & (length > 0), size / length, 1)
         return weight - (rate * trust) * move, {"momentum": mean, "velocity": square}
 
 

@@ -78,7 +78,7 @@ class Muon(Optimizer):
         return learning_rate, unbiased(for_adam, step, self.adam_beta_1, self.adam_beta_2)
 
     def _orthogonal(self, x: Tensor) -> Tensor:
-        x = x * ops.cast(1 / (norm([x]) + 1e-7), x.dtype)
+        x = x * (1 / (norm([x]) + 1e-7))
         is_tall = x.dims[0] > x.dims[1]  # Multiply along the longer side, for a smaller square.
         for _ in range(self.ns_steps):
             gram = x.T @ x if is_tall else x @ x.T

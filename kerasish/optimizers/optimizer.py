@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
-from kerasish import keras2, ops, tree
+from kerasish import keras2, ops
 from kerasish.core import DType, Tensor, Variable, convert
 from kerasish.core.arguments import count, fraction, not_negative, optional, positive
 from kerasish.core.context import context
@@ -13,7 +13,7 @@ from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
 from kerasish.core.shapes import can_match
 from kerasish.core.stateless import run_stateless
-from kerasish.optimizers.state import OptimizerState, SlotGroups
+from kerasish.optimizers.state import OptimizerState, SlotGroups, wide_dtype
 from kerasish.serialization.configurable import with_parameters
 
 Slots = dict[str, Tensor]
@@ -115,13 +115,14 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
 
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
         """Updates one weight and its slots."""
-        rate = self._scalars(learning_rate, variable.dtype, None).step_size
-        self._assign_update(variable, convert(gradient, variable.dtype), rate)
+        grad = convert(gradient, wide_dtype(variable.dtype))
+        rate = self._scalars(learning_rate, grad.dtype, None).step_size
+        self._assign_update(variable, grad, rate)
 
     def _assign_update(self, weight: Variable, grad: Tensor, rate: Any) -> None:
         tables = [(name, self._slots[name]) for group in self.slot_names() for name in group]
         old = {name: table[weight].read() for name, table in tables if weight in table}
-        value, new = self.update(weight.read(), grad, old, rate)
+        value, new = self.update(convert(weight, grad.dtype), grad, old, rate)
         weight.assign(value)
         for name, slot in new.items():
             self._slots[name][weight].assign(slot)
@@ -204,7 +205,7 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
             if decay is not None and self._is_decayed(weight):
                 weight.assign(weight - weight * decay)
             if has_own_step:
-                self.update_step(grad, weight, plain_rate)
+                self.update_step(convert(grad, weight.dtype), weight, plain_rate)
             else:
                 self._assign_update(weight, grad, rate)
             if weight.constraint is not None:
@@ -214,20 +215,17 @@ class Optimizer(keras2.OptimizerSpellings, OptimizerState):
         return self.weight_decay
 
     def _scalars(self, learning_rate: Any, dtype: DType, decay: float | None) -> "_Scalars":
-        rate = convert(learning_rate, _scalar_dtype(dtype))
-        size = self.step_size(rate)
-        if dtype is not rate.dtype:
-            size = tree.map_structure(lambda scalar: ops.cast(scalar, dtype), size)
-        return _Scalars(rate, size, ops.cast(rate * decay, dtype) if decay else None)
+        rate = convert(learning_rate, FLOAT64 if dtype is FLOAT64 else FLOAT32)
+        return _Scalars(rate, self.step_size(rate), rate * decay if decay else None)
 
     def _clipped(self, gradients: Gradients) -> Gradients:
         if limit := self.clipvalue:
             return [(weight, ops.clip(grad, -limit, limit)) for weight, grad in gradients]
         if limit := self.clipnorm:
-            return [(weight, _scaled(grad, _shrink([grad], limit))) for weight, grad in gradients]
+            return [(weight, grad * _shrink([grad], limit)) for weight, grad in gradients]
         if limit := self.global_clipnorm:
             factor = _shrink([grad for _, grad in gradients], limit)
-            return [(weight, _scaled(grad, factor)) for weight, grad in gradients]
+            return [(weight, grad * ops.cast(factor, grad.dtype)) for weight, grad in gradients]
         return gradients
 
     def _average(self, weights: list[Variable]) -> None:
@@ -301,18 +299,9 @@ def only_if(
             variable.assign(ops.where(condition, new, old))
 
 
-def _scalar_dtype(dtype: DType) -> DType:
-    """Half floats are too coarse for factors such as `1 - 0.999 ** step`."""
-    return FLOAT64 if dtype is FLOAT64 else FLOAT32
-
-
-def _scaled(grad: Tensor, factor: Tensor) -> Tensor:
-    return grad * ops.cast(factor, grad.dtype)
-
-
 def norm(tensors: list[Tensor]) -> Tensor:
-    """The joint Euclidean norm, in at least single precision."""
-    squares = [ops.sum(ops.square(ops.cast(x, _scalar_dtype(x.dtype)))) for x in tensors]
+    """The joint Euclidean norm."""
+    squares = [ops.sum(ops.square(x)) for x in tensors]
     return ops.sqrt(sum(squares[1:], squares[0]))
 
 
@@ -322,7 +311,7 @@ def _shrink(grads: list[Tensor], limit: float) -> Tensor:
 
 
 def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
-    """The weights that have a gradient, each with it as a tensor of its own shape and dtype."""
+    """The weights that have a gradient, each with it as a tensor of its shape and `wide_dtype`."""
     if len(grads) != len(weights):
         raise ValueError(
             f"Received {len(grads)} gradients for {len(weights)} weights. Pass the same list of "
@@ -339,7 +328,7 @@ def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
             missing.append(weight.path)
             cut = context.lost[1] if id(weight) in context.lost[0] else cut
             continue
-        grad = convert(grad, weight.dtype)
+        grad = convert(grad, wide_dtype(weight.dtype))
         if grad.dims != weight.dims and (
             grad.ndim != weight.ndim or not all(map(can_match, grad.dims, weight.dims))
         ):

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 
 from kerasish import initializers, naming, serialization
-from kerasish.core import Tensor, Variable, convert
+from kerasish.core import DType, Tensor, Variable, convert
 from kerasish.core.arguments import not_negative
 from kerasish.core.context import initializing
-from kerasish.core.dtypes import FLOAT16, INT32
-from kerasish.core.errors import notify
+from kerasish.core.dtypes import FLOAT32, INT32
 from kerasish.core.tensor import Operand
 from kerasish.optimizers.schedules import LearningRateSchedule, rate_dtype
 
 SlotGroups = list[tuple[str, ...]]
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """The dtype of a weight's slots and update: never a half float, in which squares vanish."""
+    return FLOAT32 if dtype.bits == 16 else dtype
 
 
 class OptimizerState(serialization.Configurable):
@@ -130,9 +134,11 @@ class OptimizerState(serialization.Configurable):
         self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
     ) -> Variable:
         """A new variable of this optimizer with the shape and dtype of a weight."""
-        weight = reference_variable
+        return self._add_like(reference_variable, name, initializer, reference_variable.dtype)
+
+    def _add_like(self, weight: Variable, name: str | None, first: Any, dtype: DType) -> Variable:
         name = f"{weight.path.replace('/', '_')}_{name or 'var'}"
-        return self.add_variable(weight.shape, initializer, weight.dtype, name=name)
+        return self.add_variable(weight.shape, first, dtype, name=name)
 
     def add_optimizer_variables(
         self, trainable_variables: Sequence[Variable], name: Any, initializer: Any = "zeros"
@@ -175,13 +181,8 @@ class OptimizerState(serialization.Configurable):
 
     def _new_slot(self, name: str, weight: Variable) -> Variable | None:
         """One slot of `weight`, or `None` if this weight needs no such slot."""
-        if weight.dtype is FLOAT16 and name in ("velocity", "accumulator"):
-            notify(
-                f"{type(self).__name__} squares the gradients of float16 weights in float16, where "
-                "those under 0.0002 vanish and those over 255 overflow. Use the policy "
-                '"mixed_float16", whose weights are float32.'
-            )
-        return self.add_variable_from_reference(weight, name, self.initial_slot(name, weight))
+        first = self.initial_slot(name, weight)
+        return self._add_like(weight, name, first, wide_dtype(weight.dtype))
 
     def _ensure_built(self, weights: list[Variable]) -> None:
         if not self.built:

@@ -12,6 +12,7 @@ from kerasish.core.arguments import count, positive
 from kerasish.core.errors import notify
 from kerasish.core.primitives.checks import check
 from kerasish.optimizers.optimizer import Gradients, Optimizer, Shared, only_if
+from kerasish.optimizers.state import SlotGroups
 
 # Below this, even a gradient of 1 vanishes in float16.
 _SMALLEST_SCALE = 2.0**-24
@@ -122,6 +123,8 @@ class LossScaleOptimizer(Wrapper):
         self.dynamic_growth_steps = count("dynamic_growth_steps", dynamic_growth_steps)
         self._has_scaled = self._is_unscaled = False
         super().__init__(0.0, name=name)
+        for setting in _INNER_SETTINGS:  # So that `__getattr__` finds the inner optimizer's.
+            delattr(self, setting)
         # `scale_loss` needs these before `build`, though Keras lists them only after it.
         self.step_counter = self._new_variable(0, (), "int32", "step_counter")
         self.dynamic_scale = self._new_variable(initial_scale, (), "float32", "dynamic_scale")
@@ -161,6 +164,9 @@ class LossScaleOptimizer(Wrapper):
     def loss_scale(self) -> Any:
         """The current scale."""
         return self.dynamic_scale
+
+    def _all_slots(self) -> SlotGroups:
+        return []
 
     def _add_slots(self, weights: list[Variable]) -> None:
         self._variables[:] = self.step_counter, self.dynamic_scale

@@ -118,12 +118,36 @@ def test_state_moves_by_set_weights_and_by_pickle():
         assert_array_equal(its_weight, weight)
 
 
-@pytest.mark.filterwarnings("ignore:Adam squares the gradients")
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_weights_of_any_float_type_train(dtype):
     weight = Variable([1.0], dtype=dtype)
     Adam(0.25, beta_2=0.9, global_clipnorm=1.0, use_ema=True).apply([[1000.0]], [weight])
     assert_allclose(float(weight), 0.75, rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["Adam", "Nadam", "Lamb", "Adafactor", "Ftrl", "RMSprop", "Muon"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_floats_take_the_step_of_float32(name, dtype, executor):
+    # In float16 the squares of these gradients vanish or overflow, and so does epsilon.
+    grads = [np.array([[2.0**-16, -512], [0, 1]], "float32"), np.zeros(2, "float32")]
+    results = []
+    for each in dtype, "float32":
+        optimizer = getattr(optimizers, name)(0.125, weight_decay=0.5, use_ema=True)
+        weights = [Variable(np.ones_like(grad), dtype=each) for grad in grads]
+        Function(optimizer.apply)(grads, weights)
+        assert {x.dtype for x in optimizer.variables} == {"int32", "float32"}
+        results.append([np.array(x, "float32") for x in weights + optimizer.variables])
+    for found, expected in zip(*results, strict=True):
+        assert_allclose(found, expected, rtol=1e-2)
+
+
+def test_shared_arguments_have_the_places_that_keras_gives_them():
+    assert SGD(0.1, 0.5, True, 0.25, 2.0).clipnorm == 2.0
+    assert optimizers.AdamW(0.1, 0.25, 0.8, 0.9, 1e-6, False, 2.0).clipnorm == 2.0
+    muon = optimizers.Muon(0.1, 0.8, 0.9, 0, 0, 0, *[None] * 3, False, 0, *[None] * 3, "m", ["x"])
+    assert (muon.name, muon.exclude_layers) == ("m", ["x"])
+    with pytest.raises(TypeError, match=r"SGD.*multiple values for argument 'weight_decay'"):
+        SGD(0.1, 0.5, True, 0.25, weight_decay=0.5)
 
 
 def test_centered_rmsprop_survives_a_steady_gradient():

@@ -39,3 +39,17 @@ def test_the_next_step_is_equal(name, tmp_path):
             for found, expected in zip(step(loaded), step(model), strict=True):
                 assert_allclose(found, expected, 1e-4, 1e-5, strict=True)
         model = loaded
+
+
+def test_wide_slots_of_half_floats_cross_to_keras_and_back(tmp_path):
+    layers = [kerasish.Input(X.shape[1:]), kerasish.layers.Dense(1, dtype="float16")]
+    model = kerasish.Sequential(layers)
+    model.compile("adam", "mse")
+    model.train_on_batch(X, VALUES)
+    expected = [x.numpy() for x in model.optimizer.variables]
+    for reader, dtype in (keras, "float16"), (kerasish, "float32"):
+        model.save(tmp_path / "model.keras")
+        model = reader.models.load_model(tmp_path / "model.keras")
+        assert model.optimizer.variables[-1].dtype == dtype
+        for found, value in zip(model.optimizer.variables, expected, strict=True):
+            assert_allclose(found.numpy(), value, 1e-3, 1e-7)

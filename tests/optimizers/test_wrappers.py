@@ -144,3 +144,13 @@ def test_a_change_to_the_map_or_inside_it_takes_effect(executor):
 def test_mistakes_raise(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_the_settings_of_a_scaled_optimizer_are_those_inside_it():
+    inner = Adam(clipnorm=2.0, weight_decay=0.5, use_ema=True, gradient_accumulation_steps=2)
+    outer = LossScaleOptimizer(inner)
+    assert (outer.clipnorm, outer.weight_decay, outer.use_ema) == (2.0, 0.5, True)
+    outer.clipnorm = 3.0
+    assert outer.clipnorm == inner.clipnorm == 3.0
+    outer.build(weights_of(kerasish))
+    assert len(outer.variables) == 4 + len(inner.variables)
