@@ -18,25 +18,7 @@ from kerasish.config import (
     set_image_data_format,
 )
 from kerasish.core import Tensor, as_dtype, dtypes
-
-__all__ = [
-    "backend",
-    "clear_session",
-    "epsilon",
-    "executor",
-    "floatx",
-    "get_uid",
-    "image_data_format",
-    "is_float_dtype",
-    "is_int_dtype",
-    "is_keras_tensor",
-    "result_type",
-    "set_epsilon",
-    "set_executor",
-    "set_floatx",
-    "set_image_data_format",
-    "standardize_dtype",
-]
+from kerasish.lazy import offered
 
 _uids: Counter[str] = Counter()
 
@@ -91,3 +73,6 @@ def result_type(*types: Any) -> str:
 def is_keras_tensor(x: Any) -> bool:
     """Whether `x` is a symbolic tensor of a Functional model."""
     return isinstance(x, Tensor) and x.node is not None and x.node.trace is None
+
+
+__all__ = offered(globals(), without="Tensor as_dtype")

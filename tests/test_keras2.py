@@ -127,6 +127,24 @@ def test_backend(function, expected):
     assert_allclose(function(K.constant(X)), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: K.random_normal((40,), seed=1),
+        lambda: K.random_uniform((40,), 0, 1, "float32", 1),
+        lambda: K.truncated_normal(shape=(40,), stddev=2, seed=1),
+        lambda: K.random_binomial((40,), 0.5, seed=1),
+        lambda: K.dropout(np.ones(40), 0.5, seed=1),
+    ],
+)
+def test_a_seed_of_the_backend_names_a_stream(draw):
+    runs = []
+    for _ in range(2):
+        keras.utils.set_random_seed(0)
+        runs.append([draw().tolist(), draw().tolist()])
+    assert runs[0] == runs[1] and runs[0][0] != runs[0][1]
+
+
 def test_backend_function_and_gradients():
     inputs, dense = keras.Input((3,)), layers.Dense(1, kernel_initializer="ones")
     out = dense(inputs)

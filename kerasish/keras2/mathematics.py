@@ -1,6 +1,7 @@
 """The tensor functions of Keras 2's `keras.backend`, in terms of `ops`."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,6 @@ _SAME = """
 FUNCTIONS: dict[str, Any] = {
     entry.partition("=")[0]: getattr(ops, entry.rpartition("=")[2]) for entry in _SAME.split()
 }
-
-
-def _listed(function: Callable[..., Any]) -> Callable[..., Any]:
-    FUNCTIONS[function.__name__.lstrip("_")] = function
-    return function
 
 
 def _convolution(rank: int) -> Callable[..., Tensor]:
@@ -57,12 +53,22 @@ def _pool(
     return pool(x, pool_size, strides, padding, data_format)
 
 
+def _streaming(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """In Keras 2 a seed names a stream of values. In Keras 3 it gives the same ones each time."""
+
+    @wraps(draw)
+    def next_values(*args: Any, seed: Any = None, **kwargs: Any) -> Tensor:
+        return draw(*args[:4], seed=random.stream(args[4] if args[4:] else seed), **kwargs)
+
+    return next_values
+
+
 FUNCTIONS |= {
     "argmax": lambda x, axis=-1: ops.cast(ops.argmax(x, axis), "int64"),
     "argmin": lambda x, axis=-1: ops.cast(ops.argmin(x, axis), "int64"),
     "batch_flatten": lambda x: ops.reshape(x, (x.dims[0], -1)),
     "batch_get_value": lambda tensors: [np.array(x)[()] for x in tensors],
-    "batch_set_value": lambda tuples: [FUNCTIONS["set_value"](*pair) for pair in tuples],
+    "batch_set_value": lambda tuples: [set_value(*pair) for pair in tuples],
     "cast_to_floatx": lambda x: (convert if ops.is_tensor(x) else np.asarray)(x, config.floatx()),
     "concatenate": lambda tensors, axis=-1: ops.concatenate(tensors, axis),
     "conv1d": _convolution(1),
@@ -74,14 +80,15 @@ FUNCTIONS |= {
     "dtype": lambda x: x.dtype.name,
     "eval": lambda x: np.array(x)[()],
     "expand_dims": lambda x, axis=-1: ops.expand_dims(x, axis),
-    "eye": lambda size, dtype=None, name=None: _variable(np.eye(size), dtype, name),
+    "eye": lambda size, dtype=None, name=None: variable(np.eye(size), dtype, name),
     "gather": lambda reference, indices: ops.take(reference, indices, 0),
     "get_value": lambda x: np.array(x)[()],
     "hard_sigmoid": lambda x: ops.clip(0.2 * convert(x) + 0.5, 0.0, 1.0),
     "identity": lambda x, name=None: convert(x),
     "in_top_k": lambda predictions, targets, k: ops.in_top_k(targets, predictions, k),
-    "in_test_phase": lambda x, alt, training=None: _in_train_phase(alt, x, training),
+    "in_test_phase": lambda x, alt, training=None: in_train_phase(alt, x, training),
     "int_shape": lambda x: tuple(x.shape),
+    "l2_normalize": lambda x, axis=None: ops.normalize(x, axis, 2, 1e-6),
     "map_fn": lambda fn, elems, name=None: ops.map(fn, elems),
     "moving_average_update": lambda x, value, momentum: x.assign_sub((x - value) * (1 - momentum)),
     "name_scope": lambda name: kerasish.name_scope(name),
@@ -89,16 +96,16 @@ FUNCTIONS |= {
     "permute_dimensions": lambda x, pattern: ops.transpose(x, pattern),
     "pool2d": _pool,
     "pool3d": _pool,
-    "random_normal": random.normal,
+    "random_normal": _streaming(random.normal),
     "reset_uids": lambda: kerasish.backend.clear_session(free_memory=False),
-    "random_uniform": random.uniform,
+    "random_uniform": _streaming(random.uniform),
     "repeat": lambda x, n: ops.repeat(ops.expand_dims(x, 1), n, 1),
     "repeat_elements": lambda x, rep, axis: ops.repeat(x, rep, axis),
     "reverse": lambda x, axes: ops.flip(x, axes),
     "shape": lambda x: ops.shape(convert(x)),
     "sqrt": lambda x: ops.sqrt(ops.maximum(x, 0)),
     "temporal_padding": lambda x, padding=(1, 1): ops.pad(x, [(0, 0), padding, (0, 0)]),
-    "truncated_normal": random.truncated_normal,
+    "truncated_normal": _streaming(random.truncated_normal),
     "update": lambda x, new_x: x.assign(new_x),
     "update_add": lambda x, increment: x.assign_add(increment),
     "update_sub": lambda x, decrement: x.assign_sub(decrement),
@@ -111,102 +118,92 @@ def _filled(values: Tensor, name: str | None) -> Any:
     return values if values.node else Variable(values, name=name)
 
 
-@_listed
-def _variable(value: Any, dtype: Any = None, name: Any = None, constraint: Any = None) -> Variable:
-    variable = Variable(value, dtype=dtype or config.floatx(), name=name)
-    variable.constraint = constraint
-    return variable
+def variable(value: Any, dtype: Any = None, name: Any = None, constraint: Any = None) -> Variable:
+    """A variable of `value`, in `floatx` unless a dtype is given."""
+    made = Variable(value, dtype=dtype or config.floatx(), name=name)
+    made.constraint = constraint
+    return made
 
 
-@_listed
-def _constant(value: Any, dtype: Any = None, shape: Any = None, name: Any = None) -> Tensor:
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: Any = None) -> Tensor:
+    """`value` as a tensor. With a `shape`, it is reshaped, or repeated if it is one number."""
     x = convert(value, dtype or config.floatx())
     return x if shape is None else (ops.broadcast_to if x.size == 1 else ops.reshape)(x, shape)
 
 
-@_listed
-def _placeholder(shape: Any = None, ndim: int = 0, dtype: Any = None, name: Any = None) -> Any:
+def placeholder(shape: Any = None, ndim: int = 0, dtype: Any = None, name: Any = None) -> Any:
+    """An `Input` whose shape includes the batch axis."""
     shape = (None,) * ndim if shape is None else shape
     return kerasish.Input(batch_shape=shape, dtype=dtype, name=name)
 
 
-@_listed
-def _set_value(x: Variable, value: Any) -> None:
+def set_value(x: Variable, value: Any) -> None:
+    """Assigns `value` to the variable `x`."""
     x.assign(value)
 
 
-@_listed
-def _relu(x: Any, alpha: float = 0.0, max_value: Any = None, threshold: float = 0.0) -> Tensor:
+def relu(x: Any, alpha: float = 0.0, max_value: Any = None, threshold: float = 0.0) -> Tensor:
+    """`activations.relu`, whose slope below `threshold` is `alpha`."""
     return kerasish.activations.relu(x, alpha, max_value, threshold)
 
 
-@_listed
-def _dropout(x: Any, level: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
-    return random.dropout(x, level, noise_shape, seed)
+def dropout(x: Any, level: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
+    """`x` with the share `level` of its elements set to zero, and the rest scaled up."""
+    return random.dropout(x, level, noise_shape, random.stream(seed))
 
 
-@_listed
-def _random_bernoulli(shape: Any, p: float = 0.0, dtype: Any = None, seed: Any = None) -> Tensor:
-    return ops.cast(random.uniform(shape, seed=seed) < p, dtype or config.floatx())
+def random_bernoulli(shape: Any, p: float = 0.0, dtype: Any = None, seed: Any = None) -> Tensor:
+    """Ones with the chance `p`, and otherwise zeros."""
+    return ops.cast(random.uniform(shape, seed=random.stream(seed)) < p, dtype or config.floatx())
 
 
-FUNCTIONS["random_binomial"] = _random_bernoulli
-
-
-@_listed
-def _l2_normalize(x: Any, axis: Any = None) -> Tensor:
-    return x * ops.rsqrt(ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), 1e-12))
-
-
-@_listed
-def _bias_add(x: Any, bias: Any, data_format: str | None = None) -> Tensor:
+def bias_add(x: Any, bias: Any, data_format: str | None = None) -> Tensor:
+    """`x` plus `bias` along its channels."""
     if (data_format or config.image_data_format()) == "channels_last":
         return ops.add(x, bias)
     return ops.moveaxis(ops.moveaxis(x, 1, -1) + bias, -1, 1)
 
 
-@_listed
-def _batch_normalization(
+def batch_normalization(
     x: Any, mean: Any, var: Any, beta: Any, gamma: Any, axis: int = -1, epsilon: float = 1e-3
 ) -> Tensor:
+    """`(x - mean) / sqrt(var + epsilon) * gamma + beta`, all broadcast."""
     parts = [mean, var, beta, gamma]
     if axis == 1 and ops.ndim(x) == 4:  # Only for images do vectors follow `axis`.
         parts = [p if p is None or ops.ndim(p) != 1 else p[:, None, None] for p in parts]
-    return kerasish.tf.nn.batch_normalization(x, parts[0], parts[1], parts[2], parts[3], epsilon)
+    return kerasish.tf.nn.batch_normalization(x, *parts, epsilon)
 
 
-@_listed
-def _spatial_2d_padding(x: Any, padding: Any = ((1, 1), (1, 1)), data_format: Any = None) -> Tensor:
+def spatial_2d_padding(x: Any, padding: Any = ((1, 1), (1, 1)), data_format: Any = None) -> Tensor:
+    """Images with `(before, after)` more rows and columns of zeros."""
     widths = [(0, 0), *padding]
     is_last = (data_format or config.image_data_format()) == "channels_last"
     widths.insert(len(widths) if is_last else 1, (0, 0))
     return ops.pad(x, widths)
 
 
-@_listed
-def _resize_images(
+def resize_images(
     x: Any, height_factor: int, width_factor: int, data_format: str, interpolation: str = "nearest"
 ) -> Tensor:
+    """Images whose height and width are multiplied by these factors."""
     rows, columns = ops.shape(x)[slice(1, 3) if data_format == "channels_last" else slice(2, 4)]
     size = rows * height_factor, columns * width_factor
     return ops.image.resize(x, size, interpolation, data_format=data_format)
 
 
-@_listed
-def _print_tensor(x: Any, message: str = "", summarize: int = 3) -> Any:
+def print_tensor(x: Any, message: str = "", summarize: int = 3) -> Any:
+    """`x`, which is printed after `message` each time that this runs."""
     kerasish.tf.print(message, x, summarize=summarize)
     return x
 
 
-@_listed
-def _ctc_batch_cost(y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Tensor:
+def ctc_batch_cost(y_true: Any, y_pred: Any, input_length: Any, label_length: Any) -> Tensor:
     """A column of CTC losses, for probabilities whose last class is the blank."""
     logits = ops.log(widened(convert(y_pred)) + config.epsilon())
     return ops.ctc_loss(y_true, logits, label_length, input_length, -1)[:, None]
 
 
-@_listed
-def _ctc_decode(
+def ctc_decode(
     y_pred: Any, input_length: Any, greedy: bool = True, beam_width: int = 100, top_paths: int = 1
 ) -> tuple[list[Tensor], Tensor]:
     """A list with the labels of each path, filled up with -1, and the paths' scores."""
@@ -216,8 +213,8 @@ def _ctc_decode(
     return ops.unstack(ops.cast(paths, "int64")), scores
 
 
-@_listed
-def _batch_dot(x: Any, y: Any, axes: Any = None) -> Tensor:
+def batch_dot(x: Any, y: Any, axes: Any = None) -> Tensor:
+    """The product of each pair of rows, summed over one axis of each."""
     x, y = convert(x), convert(y)
     if axes is None:
         axes = x.ndim - 1, max(y.ndim - 2, 1)
@@ -231,26 +228,25 @@ def _batch_dot(x: Any, y: Any, axes: Any = None) -> Tensor:
     return out[:, None] if out.ndim == 1 else out
 
 
-@_listed
-def _switch(condition: Any, then_expression: Any, else_expression: Any) -> Tensor:
+def switch(condition: Any, then_expression: Any, else_expression: Any) -> Tensor:
+    """One of two tensors, or of the results of two functions, as `condition` decides."""
     yes, no = (x() if callable(x) else x for x in (then_expression, else_expression))
     chosen = convert(condition, "bool")
     # The condition's axes are the first ones, where broadcasting would make them the last.
     return ops.where(chosen[(..., *[None] * (convert(yes).ndim - chosen.ndim))], yes, no)
 
 
-@_listed
-def _in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
+def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
+    """`x` in training, and otherwise `alt`. Either may be a function."""
     if training is None:
         training = kerasish.layers.call_stack.thread.stack.training
     if ops.is_tensor(training):
-        return _switch(training, x, alt)
+        return switch(training, x, alt)
     chosen = x if training else alt
     return chosen() if callable(chosen) else chosen
 
 
-@_listed
-def _function(inputs: Any, outputs: Any) -> Callable[[Any], Any]:
+def function(inputs: Any, outputs: Any) -> Callable[[Any], Any]:
     """A function from arrays for the symbolic `inputs` to arrays for `outputs`."""
     starts = tree.flatten(inputs)
     model = kerasish.Model(starts, tree.flatten(outputs))
@@ -263,8 +259,7 @@ def _function(inputs: Any, outputs: Any) -> Callable[[Any], Any]:
     return run
 
 
-@_listed
-def _gradients(loss: Any, variables: Any) -> list[Any]:
+def gradients(loss: Any, variables: Any) -> list[Any]:
     """The symbolic gradients of a Functional model's tensor `loss`, for tensors or weights."""
     if not kerasish.backend.is_keras_tensor(loss):
         raise RuntimeError(
@@ -288,3 +283,11 @@ def _gradients(loss: Any, variables: Any) -> list[Any]:
         return tape.gradient(total, watched, unconnected_gradients="zero")
 
     return kerasish.layers.Lambda(differentiate)(starts)
+
+
+random_binomial = random_bernoulli
+FUNCTIONS |= {
+    name: function
+    for name, function in globals().items()
+    if name[0] != "_" and getattr(function, "__module__", "") == __name__
+}
