@@ -50,6 +50,8 @@ class Context(threading.local):
         self.journal: dict[Any, np.ndarray] | None = None
         # The ids of the sources that a tape last found no gradient for, and the `Cut` to blame.
         self.lost: tuple[set[int], Any] = set(), None
+        # Weak references to the latest results that hold much memory while they wait.
+        self.wasteful: list[Any] = []
         # Infinities and NaN are values, not warnings. Entering `np.errstate` for every op would
         # cost more than the op, but running in a prepared context is nearly free.
         silenced = contextvars.Context()

@@ -5,6 +5,7 @@ and its operands. It has no effects and cannot fail, so nobody can tell when it 
 """
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,16 +19,19 @@ from kerasish.core.tensor import LARGE, Tensor
 # These bound what is computed again for each reader, and the memory that is held meanwhile.
 _MOST_OPS = 48
 _MOST_LARGE_INPUTS = 6
-_NONE: frozenset[int] = frozenset()
+_MOST_READS = 12  # Fewer would slow the backward pass of a normalization.
+# A result that holds this many times its own bytes waits only for a while, or else not at all.
+_WASTEFUL, _TOO_WASTEFUL = 4, 16
+_NONE: frozenset[Any] = frozenset()
 
 
 class Recipe(NamedTuple):
-    """How to compute a tensor. The sets hold the ids of waiting and of computed large tensors."""
+    """How to compute a tensor. The sets name its waiting tensors, and the large arrays it holds."""
 
     primitive: Primitive
     operands: Sequence[Tensor]
     ops: frozenset[int] = _NONE
-    inputs: frozenset[int] = _NONE
+    inputs: frozenset[tuple[int, int]] = _NONE
 
     def run(self) -> np.ndarray:
         """The values, from one graph of all that is still waiting."""
@@ -42,8 +46,12 @@ def _add(recipe: Recipe, places: dict[int, int], arrays: list[Any], steps: list[
     operands = []
     for x in recipe.operands:
         if (place := places.get(id(x))) is None:
-            waiting = x.recipe
-            place = _add(waiting, places, arrays, steps) if waiting else _given(x, arrays, steps)
+            # Without a limit, a loop would compute its state from ever further back.
+            if (waiting := x.recipe) and x.reads < _MOST_READS:
+                x.reads += 1
+                place = _add(waiting, places, arrays, steps)
+            else:
+                place = _given(x, arrays, steps)
             places[id(x)] = place
         operands.append(place)
     steps.append((recipe.primitive, tuple(operands)))
@@ -65,6 +73,11 @@ def without_repeats(array: np.ndarray) -> np.ndarray:
     return array[tuple([slice(None) if stride else slice(1) for stride in array.strides])]
 
 
+def _held_bytes(array: np.ndarray) -> int:
+    """A view keeps all of what it was cut from."""
+    return array.base.nbytes if type(array.base) is np.ndarray else array.nbytes
+
+
 def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
     """The result for operands with values, unless it is one for the NumPy rule."""
     if not primitive.fuses or (primitive.can_wait and context.trace):
@@ -80,7 +93,7 @@ def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
             if waiting := x.recipe:
                 ops, inputs = ops.union(waiting.ops, [id(x)]), inputs | waiting.inputs
             else:
-                inputs |= {id(x)}
+                inputs |= {(id(x), _held_bytes(x.concrete()))}
     spec = primitive.infer(*specs)
     if spec.dtype.kind in "sc" or (primitive.is_view and not ops):
         return None
@@ -88,6 +101,15 @@ def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
         return None  # NumPy picks a few elements sooner than a kernel is found.
     recipe = Recipe(primitive, operands, ops, inputs)
     is_short = len(ops) < _MOST_OPS and len(inputs) <= _MOST_LARGE_INPUTS
-    if primitive.can_wait and is_short and size >= LARGE:
-        return Tensor.waiting(spec, recipe)
-    return Tensor(recipe.run())
+    if not (primitive.can_wait and is_short and size >= LARGE):
+        return Tensor(recipe.run())
+    waste = sum([held for _, held in inputs]) / (size * spec.dtype.size)
+    if waste > _TOO_WASTEFUL:
+        return Tensor(recipe.run())
+    out = Tensor.waiting(spec, recipe)
+    # A list of masks, say, must not keep all that they were made from. A tape keeps that anyway.
+    if waste >= _WASTEFUL and not context.tapes:
+        (queue := context.wasteful).append(weakref.ref(out))
+        if len(queue) > _MOST_OPS and (oldest := queue.pop(0)()) is not None:
+            oldest.concrete()
+    return out

@@ -240,6 +240,8 @@ class Tensor(Operand):
     # Whether it has values, and few of them. A large result may have a `recipe` until it is read.
     is_small = False
     recipe: Recipe | None = None
+    # How many kernels have computed it in passing, while it waited.
+    reads = 0
     # Set on the output of "softmax" or "sigmoid": that name, the softmax's axis, and the input.
     # Cross-entropy reads it, to stay exact where the probabilities have rounded to 0 or 1.
     logits: tuple[str, int | None, Tensor] | None = None

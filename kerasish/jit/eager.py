@@ -1,5 +1,6 @@
 """Native kernels for eager code: for heavy primitives, and for chains of ops on large tensors."""
 
+from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from kerasish.core import devices
 from kerasish.core.context import recording_into
 from kerasish.core.devices import Place
-from kerasish.core.dtypes import FROM_NUMPY
+from kerasish.core.dtypes import BFLOAT16, FROM_NUMPY
 from kerasish.core.graph import Argument, Graph, Node, evaluate
 from kerasish.core.primitive import Primitive, Step
 from kerasish.core.primitives.control import Control, Result
@@ -46,6 +47,13 @@ def run_one(primitive: Primitive, arrays: list[np.ndarray]) -> list[np.ndarray]:
     return _executable(devices.current(), primitive, *operands).run(arrays, ())
 
 
+def _has_denormals(array: np.ndarray) -> bool:
+    if array.dtype not in (np.float32, np.float64):  # Those of float16 are normal as float32.
+        return False
+    sizes = np.abs(array)
+    return np.count_nonzero(sizes < np.finfo(array.dtype).tiny) > np.count_nonzero(sizes == 0)
+
+
 class _Chain:
     """Some steps, for operands of one shape."""
 
@@ -59,12 +67,19 @@ class _Chain:
         self._graph, self._place = Graph(arguments, (nodes[-1],)), place
         self._executable: Executable | None = None
         # Where NumPy gives the same bits, what happens only once is not compiled.
-        self._is_first = all(primitive.is_exact for primitive, _ in steps)
+        # It does not tell when a bfloat16 underflows.
+        self._is_first = all(primitive.is_exact for primitive, _ in steps) and not any(
+            node.spec.dtype is BFLOAT16 for node in (*arguments, *nodes)
+        )
 
     def run(self, arrays: list[np.ndarray]) -> np.ndarray:
         if self._is_first:
             self._is_first = False
-            return evaluate(self._graph, arrays)[0]
+            # Native code flushes denormals to zero and NumPy does not, so it must meet none.
+            with suppress(FloatingPointError):
+                (out,) = evaluate(self._graph, arrays, under="raise")
+                if not any(map(_has_denormals, [*arrays, out])):
+                    return out
         self._executable = self._executable or compile_graph(self._graph, self._place)
         return self._executable.run(arrays, ())[0]
 

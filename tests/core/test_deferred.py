@@ -10,12 +10,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kerasish as keras
-from kerasish import ops
+from kerasish import ops, tf
 from kerasish.core import GradientTape, Spec, Variable, convert, deferred, tensor
-from kerasish.core.dtypes import FLOAT32
+from kerasish.core.dtypes import FLOAT32, as_dtype
 from kerasish.core.graph import evaluate, inline
 from kerasish.core.primitives import random_bits
 from kerasish.core.tracing import trace
+from kerasish.jit import eager
 from tests.executors.fuzzing import HarshProgram
 
 X = np.random.default_rng(0).normal(size=(300, 256)).astype("float32")
@@ -108,3 +109,50 @@ def test_large_constants_are_the_same_in_each_trace():
 
     first, second = (trace(function, [Spec((), FLOAT32)])[0] for _ in range(2))
     assert first.fingerprint() == second.fingerprint()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_denormals_and_signed_zeros_are_the_same_from_the_first_call(dtype):
+    tiny = {"float16": 1e-6, "float64": 1e-310}.get(dtype, 1e-39)
+    arrays = [np.full(70_001, x, as_dtype(dtype).numpy) for x in (tiny, tiny**0.5, -0.0)]
+    small, root, zero = map(convert, arrays)
+    functions = (
+        lambda: small > 0,
+        lambda: root * root * 0.9 > 0,
+        lambda: zero + tiny,
+        lambda: ops.relu(zero),
+        lambda: ops.sign(zero),
+        lambda: zero % 1,
+    )
+    for function in functions:
+        assert len({function().concrete().tobytes() for _ in range(3)}) == 1
+
+
+def test_a_loop_that_reads_its_state_settles_on_a_few_kernels():
+    state, before = convert(X[:, :255]), eager._chains.cache_info().misses
+    for _ in range(60):
+        state = state * 0.5 + 1
+        mean = float(ops.mean(state))
+    assert mean == pytest.approx(2)
+    assert eager._chains.cache_info().misses - before < 30
+
+
+def test_kept_results_do_not_keep_what_they_were_made_from():
+    def kept_bytes(function, count):
+        function().concrete()
+        tracemalloc.start()
+        kept = [function() for _ in range(count)]
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return held / sum(x.concrete().nbytes for x in kept)
+
+    assert kept_bytes(lambda: convert(X) > 0, 400) < 1.6
+    assert kept_bytes(lambda: convert(np.tile(X, (20, 1)))[:300] * 2, 5) < 1.6
+
+
+def test_what_a_py_function_keeps_outlives_the_compiled_step(executor):
+    kept = []
+    step = tf.function(lambda x: tf.py_function(lambda y: kept.append(y * 2), [x + 1], []))
+    for number in range(3):
+        step(X + number)
+    assert_allclose(kept, [(X + number + 1) * 2 for number in range(3)])

@@ -224,7 +224,9 @@ class _Sigmoid(Elementwise):
 SIGMOID = _Sigmoid("sigmoid", FLOATS, _sigmoid, lambda g, out, x: g * (out * (1 - out)))
 
 # Native code approximates these itself, and leaves some of the others' cases to NumPy.
-_INEXACT = EXP, EXPM1, LOG, LOG1P, TANH, SIN, COS, ERF, SIGMOID
+_INEXACT: tuple[Elementwise, ...] = EXP, EXPM1, LOG, LOG1P, TANH, SIN, COS, ERF, SIGMOID
+# These may give a zero the other sign.
+_INEXACT += SIGN, RELU, MAXIMUM, MINIMUM, FLOOR_DIVIDE, MOD
 for _each in {*BY_NAME.values()} - {IDENTITY, POWER, ARCTAN2}:
     _each.fuses = _each.can_wait = True
     _each.is_exact = _each not in _INEXACT
