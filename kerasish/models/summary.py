@@ -81,6 +81,8 @@ def output_shape(layer: Any) -> str:
     if layer._recorded_calls:
         outputs = layer._recorded_calls[-1].outputs
         shapes = [getattr(x, "shape", None) for x in tree.flatten(outputs)]
+    elif ends := getattr(layer, "_graph_ends", None):
+        shapes = [x.shape for x in tree.flatten(ends[1])]
     elif layer._built_with:
         shapes = []
         try:

@@ -152,7 +152,8 @@ def _mark_best(
         return mark, f"epoch {run.best}"
     value = there.item()
     mark = axes.scatter(run.best, value, 45, "white", edgecolors=colour, linewidths=1.5, zorder=3)
-    return mark, f"epoch {run.best}: {value:.4g}"
+    digits = ",.0f" if 1e3 <= abs(value) < 1e7 else ".4g"
+    return mark, f"epoch {run.best}: {value:{digits}}"
 
 
 def _scale_rates(axes: Axes) -> None:

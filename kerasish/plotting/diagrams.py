@@ -37,8 +37,13 @@ class _Placed(NamedTuple):
     exits: list[Vertex]
 
 
-def _place(diagram: Any, is_turned: bool, is_nested: bool) -> _Placed:
-    inner = {box: _place(box.inner, is_turned, True) for box in diagram.boxes if box.inner}
+def _place(diagram: Any, is_turned: bool, goes_on: bool) -> _Placed:
+    """`goes_on` says whether arrows lead from the outputs, through the frame around them."""
+    sources = {box for box, *_ in diagram.arrows * diagram.is_connected}
+    sources |= {box for box, _ in diagram.outputs if goes_on}
+    inner = {
+        box: _place(box.inner, is_turned, box in sources) for box in diagram.boxes if box.inner
+    }
     vertices = {}
     for box in diagram.boxes:
         lines = [box.title, *box.details]
@@ -65,7 +70,7 @@ def _place(diagram: Any, is_turned: bool, is_nested: bool) -> _Placed:
             frame = (vertices[target].height - inner[target].size[1]) / 2
             end, depth = offset(target, entrance), frame + entrance.y
         edges.append((edge(source, output, vertices[target], end), depth))
-    exits = [Vertex() for _ in diagram.outputs if is_nested]
+    exits = [Vertex() for _ in diagram.outputs if goes_on]
     edges += [
         (edge(box, output, end, 0), 0)
         for (box, output), end in zip(diagram.outputs, exits, strict=False)
@@ -138,7 +143,7 @@ class _Canvas:
 
 def draw_diagram(diagram: Any, rankdir: str, splines: str) -> Picture:
     """A figure, as large as it needs to be, of what `utils.diagrams` makes of a model."""
-    placed = _place(diagram, rankdir in ("LR", "RL"), is_nested=False)
+    placed = _place(diagram, rankdir in ("LR", "RL"), goes_on=False)
     figure = Picture(facecolor="white")
     figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1))

@@ -77,7 +77,8 @@ class _Describer(NamedTuple):
     def whole(self, model: Any) -> Diagram:
         if not isinstance(model, Model):
             raise TypeError(f"Expected a model to draw, but received {model!r:.100}.")
-        if not model.built:
+        # A model that only has a `train_step`, such as a GAN, is never built, though its parts are.
+        if not model.built and not model.weights:
             raise ValueError(
                 f"Model {model.name!r} is not built yet. Give it an `Input`, or call it on a batch."
             )

@@ -119,6 +119,21 @@ def test_a_subclass_shows_its_layers_and_no_arrows():
     assert not figure.axes[0].collections[1].get_paths()
 
 
+def test_a_model_that_is_never_called_shows_its_built_parts(capsys):
+    model = keras.Model()
+    model.part = keras.Sequential([keras.Input((4,)), layers.Dense(7)])
+    assert "Dense" in words(plot_model(model, None, expand_nested=True))
+    model.summary()
+    assert "(None, 7)" in capsys.readouterr().out
+
+
+def test_no_line_leaves_a_nested_model_that_comes_last():
+    x, inner = keras.Input((4,)), keras.Sequential([layers.Dense(2)])
+    figure = plot_model(keras.Model(x, inner(x)), None, expand_nested=True)
+    _, lines, heads = figure.axes[0].collections
+    assert len(lines.get_paths()) == len(heads.get_paths()) == 2
+
+
 def test_a_picture_is_never_too_large_to_open(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "_MOST_SIDE", 100)
     with pytest.warns(Notice, match="too large"):
