@@ -272,7 +272,13 @@ def _lu_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
     upper = upper + where(positions(columns) >= inner, eye(columns, dtype=x.dtype), 0)
     middle = tril(lower @ tril(grad, -1), -1) + triu(triu(grad) @ flipped(upper))
     moved = solve(lower, flipped(solve(upper, flipped(middle))))
-    return take_along_axis(moved, _lu_places(x.dims[:-1], x, dtype=INT32)[..., None], -2)
+    return take_along_axis(moved, lu_places(x)[..., None], -2)
+
+
+def lu_places(x: Any) -> Tensor:
+    """The place that the swaps of `lu_factor` bring each row to."""
+    x = _matrices(x, square=False)
+    return _lu_places(x.dims[:-1], x, dtype=INT32)
 
 
 def lu_factor(x: Any) -> tuple[Tensor, Tensor]:

@@ -3,14 +3,7 @@
 from kerasish import ops
 from kerasish.tf.spelling import spell
 
-bitwise_and, bitwise_or, bitwise_xor, left_shift, right_shift = (
-    spell(function, "x y")
-    for function in (
-        ops.bitwise_and,
-        ops.bitwise_or,
-        ops.bitwise_xor,
-        ops.left_shift,
-        ops.right_shift,
-    )
-)
+bitwise_and, bitwise_or = spell(ops.bitwise_and, "x y"), spell(ops.bitwise_or, "x y")
+left_shift, right_shift = spell(ops.left_shift, "x y"), spell(ops.right_shift, "x y")
+bitwise_xor = spell(ops.bitwise_xor, "x y")
 invert = spell(ops.bitwise_not)

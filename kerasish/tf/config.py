@@ -33,28 +33,6 @@ def _thread_count(num_threads: int) -> int:
     return int(num_threads)
 
 
-def _set_intra_op_threads(num_threads: int) -> None:
-    """Sets how many threads share a compiled op. It must come before anything is compiled."""
-    count, target = _thread_count(num_threads), sys.modules.get("kerasish.executors.native.target")
-    is_fixed = target is not None and target.host.cache_info().currsize
-    if target and is_fixed and count not in (settings.threads, target.host().threads):
-        raise RuntimeError(
-            f"Cannot change to {count} threads, since code is already compiled for "
-            f"{target.host().threads}. Set them at the start of the program."
-        )
-    settings.threads = count
-
-
-def _set_inter_op_threads(num_threads: int) -> None:
-    """Sets how many ops may run at once. They run one by one, which meets any limit."""
-    _switches.inter_op_threads = _thread_count(num_threads)
-
-
-def _set_jit(enabled: bool | str) -> None:
-    """A hint, as `jit_compile` is: every function is compiled."""
-    _switches.jit = "autoclustering" if enabled else ""
-
-
 def run_functions_eagerly(run_eagerly: bool) -> None:
     """Makes every `tf.function` run as plain Python, for debugging, or ends that."""
     _switches.eager = bool(run_eagerly)
@@ -101,14 +79,28 @@ class experimental:
 class threading:
     """How many threads compiled code uses."""
 
-    set_intra_op_parallelism_threads = staticmethod(_set_intra_op_threads)
+    @staticmethod
+    def set_intra_op_parallelism_threads(num_threads: int) -> None:
+        """Sets how many threads share a compiled op. It must come before anything is compiled."""
+        count = _thread_count(num_threads)
+        target = sys.modules.get("kerasish.executors.native.target")
+        is_fixed = target is not None and target.host.cache_info().currsize
+        if target and is_fixed and count not in (settings.threads, target.host().threads):
+            raise RuntimeError(
+                f"Cannot change to {count} threads, since code is already compiled for "
+                f"{target.host().threads}. Set them at the start of the program."
+            )
+        settings.threads = count
 
     @staticmethod
     def get_intra_op_parallelism_threads() -> Any:
         """The threads that share a compiled op, or 0 for the default."""
         return settings.threads
 
-    set_inter_op_parallelism_threads = staticmethod(_set_inter_op_threads)
+    @staticmethod
+    def set_inter_op_parallelism_threads(num_threads: int) -> None:
+        """Sets how many ops may run at once. They run one by one, which meets any limit."""
+        _switches.inter_op_threads = _thread_count(num_threads)
 
     @staticmethod
     def get_inter_op_parallelism_threads() -> Any:
@@ -120,7 +112,10 @@ class threading:
 class optimizer:
     """The `jit` hint, which changes no result."""
 
-    set_jit = staticmethod(_set_jit)
+    @staticmethod
+    def set_jit(enabled: bool | str) -> None:
+        """A hint, as `jit_compile` is: every function is compiled."""
+        _switches.jit = "autoclustering" if enabled else ""
 
     @staticmethod
     def get_jit() -> Any:

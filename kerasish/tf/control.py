@@ -24,13 +24,16 @@ __all__ = [
 Function = Callable[..., Any]
 
 
+def _numbers_converted(values: Any) -> Any:
+    return tree.map_structure(lambda x: convert(x) if isinstance(x, (int, float)) else x, values)
+
+
 @op
 def cond(pred: Any, true_fn: Function, false_fn: Function) -> Any:
     """`true_fn()` if the scalar `pred` is true, and `false_fn()` otherwise."""
     if (predicate := convert(pred)).node:
         return staging.branch(predicate, true_fn, false_fn)
-    result = true_fn() if predicate else false_fn()
-    return tree.map_structure(lambda x: convert(x) if isinstance(x, (int, float)) else x, result)
+    return _numbers_converted(true_fn() if predicate else false_fn())
 
 
 @op
@@ -77,8 +80,9 @@ def while_loop(
         is_bare = not isinstance(new, (list, tuple)) or len(new) != len(start)
         return make([new] if is_bare and len(start) == 1 else new)
 
-    values = tree.map_structure(lambda x: convert(x) if isinstance(x, (int, float)) else x, start)
-    values = staging.loop(lambda now: cond(*now), step, values, maximum_iterations)
+    values = staging.loop(
+        lambda now: cond(*now), step, _numbers_converted(start), maximum_iterations
+    )
     return _output(values if start is loop_vars else values[0], back_prop)
 
 
@@ -124,6 +128,14 @@ def vectorized_map(fn: Function, elems: Any) -> Any:
     return ops.vectorized_map(fn, _rows(elems))
 
 
+def _start_and_rows(elems: Any, initializer: Any, reverse: bool) -> tuple[Any, Any]:
+    rows = _rows(elems)
+    if initializer is not None:
+        return initializer, rows
+    start = tree.map_structure(lambda x: x[-1 if reverse else 0], rows)
+    return start, tree.map_structure(lambda x: x[:-1] if reverse else x[1:], rows)
+
+
 @op
 def scan(
     fn: Function,
@@ -134,10 +146,7 @@ def scan(
     reverse: bool = False,
 ) -> Any:
     """Each value of `total = fn(total, row)`, starting from `initializer` or from the first row."""
-    rows, start = _rows(elems), initializer
-    if initializer is None:
-        start = tree.map_structure(lambda x: x[-1 if reverse else 0], rows)
-        rows = tree.map_structure(lambda x: x[:-1] if reverse else x[1:], rows)
+    start, rows = _start_and_rows(elems, initializer, reverse)
     totals = _scan(lambda total, row: (fn(total, row),) * 2, start, rows, reverse)[1]
 
     def joined(first: Tensor, others: Tensor) -> Tensor:
@@ -148,16 +157,16 @@ def scan(
     )
 
 
-@op
-def foldl(fn: Function, elems: Any, initializer: Any = None) -> Any:
-    """The last value of `scan`."""
-    return tree.map_structure(lambda x: x[-1], scan(fn, elems, initializer))
+def _folding(reverse: bool) -> Function:
+    def fold(fn: Function, elems: Any, initializer: Any = None) -> Any:
+        """The last value of `scan`, which for `foldr` runs from the last row to the first."""
+        start, rows = _start_and_rows(elems, initializer, reverse)
+        return _scan(lambda total, row: (fn(total, row), None), start, rows, reverse)[0]
+
+    return op(fold)
 
 
-@op
-def foldr(fn: Function, elems: Any, initializer: Any = None) -> Any:
-    """`foldl` from the last row to the first."""
-    return tree.map_structure(lambda x: x[0], scan(fn, elems, initializer, reverse=True))
+foldl, foldr = _folding(False), _folding(True)
 
 
 def _calling_python(prepare: Function, doc: str) -> Function:

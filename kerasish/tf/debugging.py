@@ -14,7 +14,7 @@ from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.host import HostCall
 from kerasish.core.tensor_shape import TensorShape
 from kerasish.tf.printing import formatted
-from kerasish.tf.spelling import op
+from kerasish.tf.spelling import op, spell
 
 
 def _require(x: Tensor, holds: Tensor, condition: str, message: Any) -> Tensor:
@@ -63,10 +63,7 @@ def check_numerics(tensor: Any, message: str) -> Tensor:
     return _require(x := convert(tensor), ops.isfinite(x), "x is finite", message)
 
 
-@op
-def assert_all_finite(x: Any, message: str) -> Tensor:
-    """`x`, if it has no NaN and no infinity."""
-    return check_numerics(x, message)
+assert_all_finite = spell(check_numerics, "x message")
 
 
 @op

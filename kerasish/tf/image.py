@@ -197,9 +197,8 @@ def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: 
     """An image whose pixels are flattened patches. Each list is `[1, rows, columns, 1]`."""
     lists = [as_dims(values) for values in (sizes, strides, rates)]
     only("the first and last of sizes, strides and rates", {n for x in lists for n in x[::3]}, {1})
-    return ops.image.extract_patches(
-        images, lists[0][1:3], lists[1][1:3], lists[2][1:3], padding, _LAST
-    )
+    size, steps, gaps = (x[1:3] for x in lists)
+    return ops.image.extract_patches(images, size, steps, gaps, padding, _LAST)
 
 
 @op
@@ -211,13 +210,10 @@ def per_image_standardization(image: Any) -> Tensor:
 
 
 @op
-def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
+def image_gradients(image: Any) -> tuple[Tensor, ...]:
     """The differences to the next row and to the next column, which are 0 at the last."""
     x = _images(image)
-    down, across = ops.diff(x, axis=-3), ops.diff(x, axis=-2)
-    return pad_to_bounding_box(down, 0, 0, *x.dims[-3:-1]), pad_to_bounding_box(
-        across, 0, 0, *x.dims[-3:-1]
-    )
+    return tuple(pad_to_bounding_box(ops.diff(x, axis=a), 0, 0, *x.dims[-3:-1]) for a in (-3, -2))
 
 
 @op

@@ -10,7 +10,7 @@ from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT32, INT32
 from kerasish.core.shapes import can_match, smaller
 from kerasish.ops import matrix_functions
-from kerasish.ops.linalg import flipped
+from kerasish.ops.linalg import flipped, lu_places
 from kerasish.tf import arrays, selection
 from kerasish.tf.math import l2_normalize as l2_normalize
 from kerasish.tf.missing import left_out
@@ -205,16 +205,8 @@ class Lu(NamedTuple):
 @op
 def lu(input: Any, output_idx_type: Any = INT32) -> Lu:
     """The LU decomposition, with partial pivoting."""
-    factors, swaps = ops.lu_factor(input)
-    rows = ops.arange(factors.dims[-1])
-
-    def swap(order: Tensor, step: Any) -> tuple[Tensor, None]:
-        own, other = step[0], step[1][..., None]
-        places = ops.where(rows == own, other, ops.where(rows == other, own, rows))
-        return ops.take_along_axis(order, places, -1), None
-
-    order = ops.scan(swap, ops.broadcast_to(rows, swaps.dims), (rows, ops.moveaxis(swaps, -1, 0)))
-    return Lu(factors, ops.cast(order[0], output_idx_type))
+    factors = ops.lu_factor(input)[0]
+    return Lu(factors, ops.cast(ops.argsort(lu_places(input)), output_idx_type))
 
 
 @op
@@ -316,6 +308,5 @@ def eig(tensor: Any) -> tuple[Tensor, Tensor]:
     """The complex eigenvalues, the smallest first, and the eigenvectors as columns."""
     values, vectors = ops.eig(tensor)
     order = ops.argsort(ops.abs(values))
-    return ops.take_along_axis(values, order, -1), ops.take_along_axis(
-        vectors, order[..., None, :], -1
-    )
+    vectors = ops.take_along_axis(vectors, order[..., None, :], -1)
+    return ops.take_along_axis(values, order, -1), vectors

@@ -34,9 +34,7 @@ __all__ = [
 __getattr__ = left_out("math")
 abs, negative, sign, square = map(spell, (ops.abs, ops.negative, ops.sign, ops.square))
 complex = spell(
-    lambda *parts: ops.view_as_complex(
-        ops.stack([x + ops.zeros_like(y) for x, y in (parts, parts[::-1])], -1)
-    ),
+    lambda x, y: ops.view_as_complex(ops.stack([x + ops.zeros_like(y), y + ops.zeros_like(x)], -1)),
     "real imag",
 )
 real, imag, angle = (spell(function, "input") for function in (ops.real, ops.imag, ops.angle))
@@ -201,13 +199,9 @@ argmax, argmin = _locating(ops.argmax), _locating(ops.argmin)
 cumsum, cumprod = _running(ops.cumsum, 0), _running(ops.cumprod, 1)
 
 
-def _log_totals(x: Tensor, axis: int) -> Tensor:
-    rows = ops.moveaxis(x, axis, 0)
-    totals = ops.scan(lambda total, row: (ops.logaddexp(total, row),) * 2, rows[0], rows[1:])[1]
-    return ops.moveaxis(ops.concatenate([rows[:1], totals]), 0, axis)
-
-
-cumulative_logsumexp = _running(_log_totals, -math.inf)
+cumulative_logsumexp = _running(
+    lambda x, axis: ops.associative_scan(ops.logaddexp, x, axis=axis), -math.inf
+)
 
 
 class TopKV2(NamedTuple):

@@ -1,14 +1,18 @@
 """What to tell a program that asks for a name which `tf` does not have."""
 
 import difflib
-import importlib
 import re
 import sys
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+from kerasish import tf
 from kerasish.left_out import refuse
 
+_RECORDS = (
+    "It belongs to TFRecord files. Keep the data in NumPy, CSV or image files, and read those "
+    "with `tf.data.Dataset`"
+)
 # Patterns for the names within a family.
 _MEMBERS = {
     r"linalg\.(LinearOperator.*|experimental)": "Use dense matrices and `tf.linalg`'s functions",
@@ -19,9 +23,11 @@ _MEMBERS = {
     r"random\.create_rng_state": "Use `tf.random.Generator.from_seed`",
     r"math\.sobol_sample": "Use `scipy.stats.qmc.Sobol`",
     r"math\.special\.(bessel_[jy].|dawsn|expint|fresnel_.*|spence)": "Use `scipy.special`",
-    r"io\..*(TFRecord|Feature|parse_|serialize_|_proto|_example).*": (
-        "It belongs to TFRecord files. Keep the data in NumPy, CSV or image files, and read those "
-        "with `tf.data.Dataset`"
+    r"io\..*(TFRecord|Feature|parse_|serialize_|_proto|_example).*": _RECORDS,
+    r"train\..*(List|Example|Feature)s?": _RECORDS,
+    r"train\.(.*_meta|write)_graph": (
+        "Only the variables' values are saved. Build the graph again with the code that made it, "
+        "and then use `Saver().restore`"
     ),
     r"io\.write_graph": 'Use `model.export(path, format="onnx")`',
     r".*decode_jxl": "Convert the files to PNG, JPEG or WebP",
@@ -34,9 +40,8 @@ _MEMBERS = {
 }
 
 
-def _unknown(name: str, known: Iterable[str]) -> AttributeError:
-    hints = [f" Did you mean `tf.{near}`?" for near in difflib.get_close_matches(name, known, 1)]
-    return AttributeError(f"kerasish has no `tf.{name}`.{''.join(hints)}")
+# What only TensorFlow 1 has in its families, which ask `tf` for all their other names.
+_OLD_MEMBERS = r"train\.(.*Optimizer|Saver)|nn\.(rnn_cell|.*_rnn|xw_plus_b)"
 
 
 def left_out(family: str) -> Callable[[str], NoReturn]:
@@ -46,21 +51,19 @@ def left_out(family: str) -> Callable[[str], NoReturn]:
     def lacks(name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        known = [f"{family}.{own}" for own in module]
-        path = f"{family}.{name}"
-        fixes = (fix for pattern, fix in _MEMBERS.items() if re.fullmatch(pattern, path))
-        refuse(f"tf.{path}", next(fixes, None))
-        raise _unknown(path, known)
+        raise explain(f"{family}.{name}", [f"{family}.{own}" for own in module])
 
     return lacks
 
 
-def explain(name: str, known: Iterable[str]) -> AttributeError:
-    """The error for `tf.<name>`. That for a name which is left out on purpose is raised here."""
-    refuse(f"tf.{name}")
-    if hasattr(importlib.import_module("kerasish.tf.compat.v1"), name):
+def explain(path: str, known: Iterable[str]) -> AttributeError:
+    """The error for `tf.<path>`. That for a name which is left out on purpose is raised here."""
+    fixes = (fix for pattern, fix in _MEMBERS.items() if re.fullmatch(pattern, path))
+    refuse(f"tf.{path}", next(fixes, None))
+    if re.fullmatch(_OLD_MEMBERS, path) or ("." not in path and hasattr(tf.compat.v1, path)):
         return AttributeError(
-            f"`tf.{name}` belongs to TensorFlow 1. Run the script with `python -m kerasish run "
-            f"--tf1 script.py`, or write `tf.compat.v1.{name}`."
+            f"`tf.{path}` belongs to TensorFlow 1. Run the script with `python -m kerasish run "
+            f"--tf1 script.py`, or write `tf.compat.v1.{path}`."
         )
-    return _unknown(name, known)
+    hints = [f" Did you mean `tf.{near}`?" for near in difflib.get_close_matches(path, known, 1)]
+    return AttributeError(f"kerasish has no `tf.{path}`.{''.join(hints)}")

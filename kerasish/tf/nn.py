@@ -293,10 +293,7 @@ def conv_transpose(
     """The gradient of a convolution by its input, which has `output_shape`."""
     x, layout = convert(input), layout_of(data_format)
     space = as_dims(output_shape)[slice(2, None) if layout == "channels_first" else slice(1, -1)]
-    steps, gaps = (
-        per_spatial_axis(strides, x, data_format),
-        per_spatial_axis(dilations, x, data_format),
-    )
+    steps, gaps = (per_spatial_axis(sizes, x, data_format) for sizes in (strides, dilations))
     return ops.convolution.conv_transpose_to(x, filters, space, steps, padding, layout, gaps)
 
 
@@ -331,10 +328,7 @@ def _pooling(function: Op) -> Op:
         x = convert(input)
         if function is ops.max_pool:
             x, padding = _padded(x, padding, data_format, limits(x.dtype)[0])
-        window, steps = (
-            per_spatial_axis(ksize, x, data_format),
-            per_spatial_axis(strides, x, data_format),
-        )
+        window, steps = (per_spatial_axis(sizes, x, data_format) for sizes in (ksize, strides))
         return function(x, window, steps, padding, layout_of(data_format))
 
     pool.__name__, pool.__doc__ = function.__name__, function.__doc__

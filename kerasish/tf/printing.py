@@ -1,7 +1,9 @@
 """`tf.print`, which also prints from compiled code, each time that it runs."""
 
+import pprint
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +15,7 @@ from kerasish.core.dtypes import FLOAT64
 from kerasish.core.primitives.host import HostCall
 from kerasish.core.tensor import Operand
 
-# Stands for a tensor in a text, until it has values.
+# A tensor's number stands between two of these in a text, until it has values.
 _HOLE = "\0"
 
 
@@ -28,25 +30,28 @@ def _element(value: Any, is_quoted: bool) -> str:
     return short if value.dtype.type(short) == value else f"{float(value):.{enough}g}"
 
 
-def formatted(array: np.ndarray, summarize: int = 3) -> str:
+def formatted(array: np.ndarray, summarize: int = 3, is_quoted: bool = False) -> str:
     """The values, with only `summarize` of them at each end of an axis unless that is -1."""
-    if not array.ndim:
-        return _element(array[()], is_quoted=False)
 
     def nested(part: Any, depth: int) -> str:
         if depth == array.ndim:
-            return _element(part, is_quoted=True)
+            return _element(part, is_quoted or depth > 0)
         is_cut = 0 <= summarize < len(part) / 2
         shown = [*part[:summarize], ..., *part[len(part) - summarize :]] if is_cut else part
         gap = "\n" * (array.ndim - depth - 1) + " " * (depth + 1) if depth + 1 < array.ndim else " "
         return f"[{gap.join('...' if x is ... else nested(x, depth + 1) for x in shown)}]"
 
-    return nested(array, 0)
+    return nested(array[()], 0)
 
 
-class _Hole:
+def filled(texts: Sequence[str], values: Sequence[str]) -> str:
+    """The texts, with one of `values` between each two."""
+    return "".join(map(str.__add__, texts, [*values, ""]))
+
+
+class _Hole(int):
     def __repr__(self) -> str:
-        return _HOLE
+        return f"{_HOLE}{int(self)}{_HOLE}"
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,7 @@ class _Printer:
     stream: Any
 
     def __call__(self, *arrays: np.ndarray) -> None:
-        values = [formatted(array, self.summarize) for array in arrays]
-        line = "".join(map(str.__add__, self.texts, [*values, ""]))
+        line = filled(self.texts, [formatted(array, self.summarize) for array in arrays])
         if self.stream in ("stdout", "stderr"):
             getattr(sys, self.stream).write(line)
         elif isinstance(self.stream, str):
@@ -82,31 +86,21 @@ def print(
         if not isinstance(leaf, (Operand, Symbolic)):
             return leaf
         tensors.append(convert(leaf))
-        return _Hole()
+        return _Hole(len(tensors) - 1)
 
     def text(value: Any) -> str:
         if isinstance(value, str):
             return str(value).replace(_HOLE, "")
-        if not any(isinstance(leaf, (Operand, Symbolic)) for leaf in tree.flatten(value)):
-            return repr(value)
-        return repr(tree.map_structure(hole, _in_order(value)))
+        return pprint.pformat(tree.map_structure(hole, value), width=sys.maxsize)
 
     stream = {None: "stderr", sys.stderr: "stderr", sys.stdout: "stdout"}.get(output_stream)
     if isinstance(output_stream, str) and not output_stream.startswith("file://"):
         raise ValueError(f'Received output_stream={output_stream!r}; a path starts with "file://".')
-    texts = tuple((sep.join(map(text, inputs)) + end).split(_HOLE))
-    HostCall(_Printer(texts, 3 if summarize is None else summarize, stream or output_stream))(
-        *tensors
+    parts = (sep.join(map(text, inputs)) + end).split(_HOLE)
+    show = _Printer(
+        tuple(parts[::2]), 3 if summarize is None else summarize, stream or output_stream
     )
-
-
-def _in_order(value: Any) -> Any:
-    """`value` with its dicts in the order in which `tree` walks them."""
-    if isinstance(value, dict):
-        return {key: _in_order(value[key]) for key in sorted(value)}
-    if type(value) in (list, tuple):
-        return type(value)(map(_in_order, value))
-    return value
+    HostCall(show)(*[tensors[int(number)] for number in parts[1::2]])
 
 
 def timestamp(name: str | None = None) -> Tensor:

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from kerasish import ops
 from kerasish.core import Tensor, convert
+from kerasish.core.conversion import promote
 from kerasish.core.dtypes import BOOL, INT32, INT64
 from kerasish.core.primitives.checks import check
 from kerasish.core.shapes import can_match, normalize_axis
 from kerasish.core.sizes import as_sizes
 from kerasish.ops.creation import positions
 from kerasish.ops.shaping import along
+from kerasish.ops.sorting import search_lines
 from kerasish.tf.spelling import only, op, spell
 
 __all__ = [
@@ -153,11 +155,13 @@ def searchsorted(
     sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = INT32
 ) -> Tensor:
     """Where each value would go in its row of `sorted_sequence`."""
-    rows, values = convert(sorted_sequence), convert(values)
-    if rows.ndim == 1:
-        return ops.cast(ops.searchsorted(rows, values, side), out_type)
-    return ops.stack(
-        [searchsorted(*pair, side, out_type) for pair in zip(rows, values, strict=True)]
+    rows, values = promote(sorted_sequence, values)
+    if rows.ndim > 1:
+        only("side", side, "left", "right")
+        if rows.ndim != values.ndim or not all(map(can_match, rows.dims[:-1], values.dims)):
+            raise ValueError(f"Shapes {rows.shape} and {values.shape} must have the same rows.")
+    return ops.cast(
+        (search_lines if rows.ndim > 1 else ops.searchsorted)(rows, values, side), out_type
     )
 
 

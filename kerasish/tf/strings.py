@@ -1,7 +1,6 @@
 """`tf.strings`: functions of tensors of bytes."""
 
 import codecs
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +25,7 @@ from kerasish.ops.text import (
     word_runs,
 )
 from kerasish.tf.missing import left_out
-from kerasish.tf.printing import formatted
+from kerasish.tf.printing import filled, formatted
 from kerasish.tf.spelling import Op, only, op, refuse_ragged, spell
 
 # This is also spelled without `strings`.
@@ -62,7 +61,7 @@ def _full_match(text: bytes, pattern: Any) -> bool:
 
 lower = _each(lambda text, encoding: encoded(_letters(text, encoding).lower()), encoding="")
 upper = _each(lambda text, encoding: encoded(_letters(text, encoding).upper()), encoding="")
-strip = _each(bytes.strip)
+strip, join = _each(bytes.strip), spell(joined, "inputs", separator="")
 length = _each(lambda text, unit: len(_units(text, unit)), dtype=INT32, unit="BYTE")
 regex_full_match = _each(_full_match, "pattern", dtype=BOOL)
 regex_replace = _each(replace_matches, "pattern", "rewrite", replace_global=True)
@@ -131,13 +130,8 @@ class _Template:
     summarize: int
 
     def __call__(self, *arrays: np.ndarray) -> bytes:
-        values = [
-            ('"{}"' if x.dtype == object and not x.ndim else "{}").format(
-                formatted(x, self.summarize)
-            )
-            for x in arrays
-        ]
-        return encoded("".join(map(str.__add__, self.texts, [*values, ""])))
+        values = [formatted(x, self.summarize, is_quoted=True) for x in arrays]
+        return encoded(filled(self.texts, values))
 
 
 @op
@@ -150,12 +144,6 @@ def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int =
             f"{template!r} has {len(texts) - 1} placeholders for {len(tensors)} inputs."
         )
     return HostCall(_Template(texts, summarize), Spec((), STRING), has_effect=False)(*tensors)
-
-
-@op
-def join(inputs: Sequence[Any], separator: Any = "") -> Tensor:
-    """The matching strings of several tensors, joined."""
-    return joined(inputs, separator)
 
 
 @op

@@ -12,7 +12,6 @@ from kerasish import tf
 from kerasish.core import Variable
 from kerasish.core.context import recording_into
 from kerasish.layers.tracking import Tracker
-from kerasish.left_out import OutOfScope
 from kerasish.metrics import Metric
 from kerasish.optimizers import Optimizer
 from kerasish.random import SeedGenerator
@@ -23,6 +22,7 @@ from kerasish.tf.checkpoint_files import (
     list_variables,
     load_variable,
 )
+from kerasish.tf.missing import left_out
 from kerasish.tf.spelling import only
 
 __all__ = [
@@ -30,16 +30,7 @@ __all__ = [
     "list_variables", "load_variable",
 ]  # fmt: skip
 
-
-def __getattr__(name: str) -> Any:
-    if name.endswith(("List", "Lists", "Example", "Feature", "Features")):
-        raise OutOfScope(
-            f"`tf.train.{name}` belongs to TFRecord files, which are not supported. Save arrays "
-            "with `np.savez`, and read them with `Dataset.from_tensor_slices`."
-        )
-    old = name.endswith("Optimizer") or name == "Saver"
-    fix = " It is in `tf.compat.v1.train`; or run the script with `--tf1`." if old else ""
-    raise AttributeError(f"`tf.train` has no {name!r}.{fix}")
+__getattr__ = left_out("train")
 
 
 def _children(thing: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import io
 import wave
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -104,6 +105,11 @@ def test_strings_keep_every_byte():
         ("tf.io.decode_csv('1,2', [[0]])", ValueError, "2 fields"),
         ("tf.io.gfile.exists('gs://bucket/file')", NotImplementedError, "local"),
         ("tf.io.TFRecordWriter('file')", NotImplementedError, "TFRecord"),
+        ("tf.train.Example()", NotImplementedError, "TFRecord"),
+        ("tf.compat.v1.train.import_meta_graph", NotImplementedError, "Saver"),
+        ("tf.train.AdamOptimizer", AttributeError, "--tf1"),
+        ("tf.nn.dynamic_rnn", AttributeError, "--tf1"),
+        ("tf.searchsorted(x, p[:2])", ValueError, "same rows"),
         ("tf.strings.split(words)", NotImplementedError, "padded_batch"),
         ("tf.strings.to_number('1_0')", ValueError, "no number"),
         ("tf.cast(words, 'int32')", TypeError, "to_number"),
@@ -206,3 +212,9 @@ def test_wav_files_decode():
         sound.writeframes(np.int16([16384, -32768]).tobytes())
     audio, rate = tf.audio.decode_wav(file.getvalue(), desired_channels=2, desired_samples=3)
     assert (audio.tolist(), int(rate)) == ([[0.5, 0.5], [-1, -1], [0, 0]], 8000)
+
+
+def test_print_puts_each_value_at_its_key(capsys):
+    pair, one, two = namedtuple("Pair", "x y"), tf.constant(1), tf.constant(["a"])
+    tf.print(pair({"b": one, "a": two}, 3), {"b": one, "a": None})
+    assert capsys.readouterr().err == """Pair(x={'b': 1, 'a': ["a"]}, y=3) {'a': None, 'b': 1}\n"""

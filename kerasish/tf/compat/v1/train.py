@@ -8,7 +8,6 @@ from kerasish import optimizers, tf, tree
 from kerasish.core import Tensor, Variable, convert
 from kerasish.core.arguments import positive
 from kerasish.core.context import recording_into
-from kerasish.left_out import OutOfScope
 from kerasish.optimizers import schedules
 from kerasish.tf import checkpoint_files as files
 from kerasish.tf.compat.v1 import logging, operations, variables
@@ -25,11 +24,8 @@ checkpoint_exists = files.exists
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("import_meta_graph", "export_meta_graph", "write_graph"):
-        raise OutOfScope(
-            "Graphs are not saved, only the variables' values. Build the graph again with the "
-            "code that made it, and then use `Saver().restore`."
-        )
+    if name.endswith("Optimizer"):  # `tf.train` would send the program here.
+        raise AttributeError(f"`tf.compat.v1.train` has no {name!r}. Use `AdamOptimizer`.")
     return getattr(tf.train, name)
 
 
