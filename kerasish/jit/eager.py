@@ -51,7 +51,7 @@ def _has_denormals(array: np.ndarray) -> bool:
     if array.dtype not in (np.float32, np.float64):  # Those of float16 are normal as float32.
         return False
     sizes = np.abs(array)
-    return np.count_nonzero(sizes < np.finfo(array.dtype).tiny) > np.count_nonzero(sizes == 0)
+    return bool(((sizes < np.finfo(array.dtype).tiny) & (sizes != 0)).any())
 
 
 class _Chain:
