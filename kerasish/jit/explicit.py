@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,7 +27,7 @@ from kerasish.core.tracing import Trace, node_of, placeholder
 from kerasish.executors.base import Executable
 from kerasish.jit.choice import compile_graph
 from kerasish.jit.faithful import causes
-from kerasish.jit.results import put_together, taken_apart
+from kerasish.jit.results import taken_apart
 from kerasish.jit.snapshot import Snapshot
 
 # A plain trace gives up on Python loops over tensors beyond this many steps in all.
@@ -156,7 +156,7 @@ class Concrete:
         finally:
             trace.status.is_open = False
         self.variables, self._assigned = list(trace.state), trace.assigned
-        self.pack = partial(put_together, shell)
+        self.pack = shell.pack
         self._is_static = all(is_static(spec.dims) for spec in specs)
         self._graphs: dict[Hashable, Graph] = {}
         self._executables: dict[Hashable, Executable] = {}

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from kerasish.core.primitives.host import quiet_graph
 from kerasish.core.tensor import Operand
 from kerasish.jit.choice import compile_graph
 from kerasish.jit.faithful import Traced, Untraceable, trace_faithfully
-from kerasish.jit.results import put_together, taken_apart
+from kerasish.jit.results import Shell, taken_apart
 
 _MOST_SIGNATURES = 256
 _MOST_VARIANTS = 3
@@ -37,10 +37,10 @@ class Program:
     their outputs the structure of the result.
     """
 
-    def __init__(self, traced: Traced, shell: Any, place: Place) -> None:
+    def __init__(self, traced: Traced, shell: Shell, place: Place) -> None:
         self.graph, self.variables, self.guard = traced
         self.executable = compile_graph(self.graph, place)
-        self.pack = partial(put_together, shell)
+        self.pack = shell.pack
 
     def run(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self.executable.run(arguments, self.variables)
