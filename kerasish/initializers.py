@@ -8,6 +8,7 @@ import numpy as np
 
 from kerasish import random, serialization
 from kerasish.core import Tensor, as_dtype, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import broadcast_to, full
 from kerasish.core.errors import suggest
 from kerasish.core.settings import settings
@@ -109,12 +110,6 @@ class RandomUniform(RandomInitializer):
         return random.uniform(shape, self.minval, self.maxval, dtype, self._next_seed())
 
 
-def _chosen(argument: str, value: Any, choices: Sequence[Any]) -> Any:
-    if value not in choices:
-        raise ValueError(f"Received {argument}={value!r}. {suggest(str(value), map(str, choices))}")
-    return value
-
-
 class VarianceScaling(RandomInitializer):
     """Draws values of mean 0 and variance `scale / fan`, where `mode` says which fan.
 
@@ -139,8 +134,8 @@ class VarianceScaling(RandomInitializer):
         distribution = "truncated_normal" if distribution == "normal" else distribution.lower()
         distributions = ("truncated_normal", "untruncated_normal", "uniform")
         self.scale, self.input_axes, self.output_axes = scale, input_axes, output_axes
-        self.mode = _chosen("mode", mode, ("fan_in", "fan_out", "fan_avg"))
-        self.distribution = _chosen("distribution", distribution, distributions)
+        self.mode = one_of("mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        self.distribution = one_of("distribution", distribution, distributions)
 
     def _fans(self, shape: Sequence[int]) -> tuple[int, int]:
         if self.input_axes is not None and self.output_axes is not None:
@@ -254,8 +249,8 @@ class STFT(Initializer):
                 f"The window {window!r} is not built in. {suggest(window, _WINDOWS)} For any "
                 "other, pass its values, such as those from `scipy.signal.get_window`."
             )
-        self.side = _chosen("side", side, ("real", "imag"))
-        self.scaling = _chosen("scaling", scaling, ("density", "spectrum", None))
+        self.side = one_of("side", side, ("real", "imag"))
+        self.scaling = one_of("scaling", scaling, ("density", "spectrum", None))
         self.window, self.periodic = window, periodic
 
     def _weights(self, length: int) -> np.ndarray:

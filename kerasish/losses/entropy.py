@@ -10,7 +10,8 @@ from kerasish import ops
 from kerasish.core import Size, Tensor, convert
 from kerasish.core.settings import settings
 from kerasish.losses.alignment import label_pair, one_hot_pair, paired, per_element
-from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper, PlainLoss
+from kerasish.losses.wrapping import arguments_in
 from kerasish.ops.crossentropy import checked_labels
 
 
@@ -101,16 +102,8 @@ def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) ->
     return (1 - ops.where(chance == 0, 0, ops.where(chance == 0, 1, chance) ** q)) / q
 
 
-class KLDivergence(LossFunctionWrapper):
+class KLDivergence(PlainLoss, of=kl_divergence):
     """`kl_divergence`, weighted and reduced."""
-
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "kl_divergence",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(kl_divergence, reduction, name, dtype)
 
 
 class BinaryCrossentropy(LossFunctionWrapper):
@@ -125,15 +118,7 @@ class BinaryCrossentropy(LossFunctionWrapper):
         name: str | None = "binary_crossentropy",
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            binary_crossentropy,
-            reduction,
-            name,
-            dtype,
-            from_logits=from_logits,
-            label_smoothing=label_smoothing,
-            axis=axis,
-        )
+        super().__init__(binary_crossentropy, **arguments_in(locals()))
 
 
 class CategoricalCrossentropy(LossFunctionWrapper):
@@ -148,15 +133,7 @@ class CategoricalCrossentropy(LossFunctionWrapper):
         name: str | None = "categorical_crossentropy",
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            categorical_crossentropy,
-            reduction,
-            name,
-            dtype,
-            from_logits=from_logits,
-            label_smoothing=label_smoothing,
-            axis=axis,
-        )
+        super().__init__(categorical_crossentropy, **arguments_in(locals()))
 
 
 class SparseCategoricalCrossentropy(LossFunctionWrapper):
@@ -172,16 +149,7 @@ class SparseCategoricalCrossentropy(LossFunctionWrapper):
         name: str | None = "sparse_categorical_crossentropy",
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            sparse_categorical_crossentropy,
-            reduction,
-            name,
-            dtype,
-            from_logits=from_logits,
-            ignore_class=ignore_class,
-            axis=axis,
-            label_smoothing=label_smoothing,
-        )
+        super().__init__(sparse_categorical_crossentropy, **arguments_in(locals()))
 
 
 class CategoricalGeneralizedCrossEntropy(LossFunctionWrapper):

@@ -12,6 +12,7 @@ from kerasish.core.shapes import can_match, normalize_axis
 from kerasish.losses.alignment import label_pair, one_hot_pair, paired, per_element
 from kerasish.losses.entropy import masked, smoothed, without_class
 from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.losses.wrapping import arguments_in
 
 
 def _focus(probability: Tensor, gamma: float) -> Tensor:
@@ -102,18 +103,7 @@ class BinaryFocalCrossentropy(LossFunctionWrapper):
         name: str | None = "binary_focal_crossentropy",
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            binary_focal_crossentropy,
-            reduction,
-            name,
-            dtype,
-            apply_class_balancing=apply_class_balancing,
-            alpha=alpha,
-            gamma=gamma,
-            from_logits=from_logits,
-            label_smoothing=label_smoothing,
-            axis=axis,
-        )
+        super().__init__(binary_focal_crossentropy, **arguments_in(locals()))
 
 
 class CategoricalFocalCrossentropy(LossFunctionWrapper):
@@ -130,17 +120,7 @@ class CategoricalFocalCrossentropy(LossFunctionWrapper):
         name: str | None = "categorical_focal_crossentropy",
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            categorical_focal_crossentropy,
-            reduction,
-            name,
-            dtype,
-            alpha=alpha,
-            gamma=gamma,
-            from_logits=from_logits,
-            label_smoothing=label_smoothing,
-            axis=axis,
-        )
+        super().__init__(categorical_focal_crossentropy, **arguments_in(locals()))
 
 
 class SparseCategoricalFocalCrossentropy(LossFunctionWrapper):
@@ -157,14 +137,4 @@ class SparseCategoricalFocalCrossentropy(LossFunctionWrapper):
         name: str | None = "sparse_categorical_focal_crossentropy",
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            sparse_categorical_focal_crossentropy,
-            reduction,
-            name,
-            dtype,
-            alpha=alpha,
-            gamma=gamma,
-            from_logits=from_logits,
-            ignore_class=ignore_class,
-            axis=axis,
-        )
+        super().__init__(sparse_categorical_focal_crossentropy, **arguments_in(locals()))

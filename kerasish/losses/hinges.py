@@ -5,7 +5,7 @@ from typing import Any
 from kerasish import ops
 from kerasish.core import Tensor
 from kerasish.losses.alignment import one_hot_pair, paired, per_element
-from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.losses.loss import PlainLoss
 
 
 def _shortfall(name: str, y_true: Any, y_pred: Any) -> Tensor:
@@ -32,34 +32,13 @@ def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
     return ops.maximum(1 - lead, 0)
 
 
-class Hinge(LossFunctionWrapper):
+class Hinge(PlainLoss, of=hinge):
     """`hinge`, weighted and reduced."""
 
-    def __init__(
-        self, reduction: str | None = BATCH_MEAN, name: str | None = "hinge", dtype: Any = None
-    ) -> None:
-        super().__init__(hinge, reduction, name, dtype)
 
-
-class SquaredHinge(LossFunctionWrapper):
+class SquaredHinge(PlainLoss, of=squared_hinge):
     """`squared_hinge`, weighted and reduced."""
 
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "squared_hinge",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(squared_hinge, reduction, name, dtype)
 
-
-class CategoricalHinge(LossFunctionWrapper):
+class CategoricalHinge(PlainLoss, of=categorical_hinge):
     """`categorical_hinge`, weighted and reduced."""
-
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "categorical_hinge",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(categorical_hinge, reduction, name, dtype)

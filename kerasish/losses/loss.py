@@ -5,8 +5,8 @@ from typing import Any
 
 from kerasish import naming, ops, serialization
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.dtypes import floatx
-from kerasish.core.errors import suggest
 from kerasish.core.shapes import larger
 from kerasish.dtype_policies import compute_dtype_of
 from kerasish.losses.alignment import for_user_code
@@ -14,7 +14,7 @@ from kerasish.losses.weighting import against, as_weights, mask_for, spread_scal
 from kerasish.losses.wrapping import WrapsFunction
 
 BATCH_MEAN = "sum_over_batch_size"
-_REDUCTIONS = (BATCH_MEAN, "mean", "sum", "mean_with_sample_weight", "none")
+_REDUCTIONS = (BATCH_MEAN, "mean", "sum", "mean_with_sample_weight", "none", None)
 
 
 class Loss(serialization.Configurable):
@@ -30,12 +30,8 @@ class Loss(serialization.Configurable):
     def __init__(
         self, name: str | None = None, reduction: str | None = BATCH_MEAN, dtype: Any = None
     ) -> None:
-        if reduction is not None and reduction not in _REDUCTIONS:
-            raise ValueError(
-                f"Received reduction={reduction!r}. {suggest(str(reduction), _REDUCTIONS)}"
-            )
         self.name = name or naming.unique_name(type(self).__name__)
-        self.reduction = reduction
+        self.reduction = one_of("reduction", reduction, _REDUCTIONS)
         self.dtype = compute_dtype_of(dtype)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
@@ -102,3 +98,12 @@ class LossFunctionWrapper(WrapsFunction, Loss):
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self._call_function(y_true, y_pred)
+
+
+class PlainLoss(LossFunctionWrapper):
+    """The base of a loss `of` a function that has no options."""
+
+    def __init__(
+        self, reduction: str | None = BATCH_MEAN, name: str | None = None, dtype: Any = None
+    ) -> None:
+        super().__init__(self._function, reduction, name, dtype)

@@ -8,6 +8,7 @@ from kerasish.core.shapes import can_match
 from kerasish.losses.alignment import float_predictions
 from kerasish.losses.entropy import masked
 from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.losses.wrapping import arguments_in
 from kerasish.ops.tensors import widened
 
 
@@ -68,5 +69,4 @@ class Circle(LossFunctionWrapper):
         name: str | None = "circle",
         dtype: Any = None,
     ) -> None:
-        options = {"gamma": gamma, "margin": margin, "remove_diagonal": remove_diagonal}
-        super().__init__(circle, reduction, name, dtype, **options)
+        super().__init__(circle, **arguments_in(locals()))

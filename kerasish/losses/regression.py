@@ -7,7 +7,7 @@ from kerasish import ops
 from kerasish.core import Tensor
 from kerasish.core.settings import settings
 from kerasish.losses.alignment import paired, per_element
-from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper, PlainLoss
 
 
 @per_element
@@ -82,52 +82,20 @@ def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
     return -cosine(y_true, y_pred, axis)
 
 
-class MeanSquaredError(LossFunctionWrapper):
+class MeanSquaredError(PlainLoss, of=mean_squared_error):
     """`mean_squared_error`, weighted and reduced."""
 
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "mean_squared_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(mean_squared_error, reduction, name, dtype)
 
-
-class MeanAbsoluteError(LossFunctionWrapper):
+class MeanAbsoluteError(PlainLoss, of=mean_absolute_error):
     """`mean_absolute_error`, weighted and reduced."""
 
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "mean_absolute_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(mean_absolute_error, reduction, name, dtype)
 
-
-class MeanAbsolutePercentageError(LossFunctionWrapper):
+class MeanAbsolutePercentageError(PlainLoss, of=mean_absolute_percentage_error):
     """`mean_absolute_percentage_error`, weighted and reduced."""
 
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "mean_absolute_percentage_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(mean_absolute_percentage_error, reduction, name, dtype)
 
-
-class MeanSquaredLogarithmicError(LossFunctionWrapper):
+class MeanSquaredLogarithmicError(PlainLoss, of=mean_squared_logarithmic_error):
     """`mean_squared_logarithmic_error`, weighted and reduced."""
-
-    def __init__(
-        self,
-        reduction: str | None = BATCH_MEAN,
-        name: str | None = "mean_squared_logarithmic_error",
-        dtype: Any = None,
-    ) -> None:
-        super().__init__(mean_squared_logarithmic_error, reduction, name, dtype)
 
 
 class Huber(LossFunctionWrapper):
@@ -143,13 +111,8 @@ class Huber(LossFunctionWrapper):
         super().__init__(huber, reduction, name, dtype, delta=delta)
 
 
-class LogCosh(LossFunctionWrapper):
+class LogCosh(PlainLoss, of=log_cosh):
     """`log_cosh`, weighted and reduced."""
-
-    def __init__(
-        self, reduction: str | None = BATCH_MEAN, name: str | None = "log_cosh", dtype: Any = None
-    ) -> None:
-        super().__init__(log_cosh, reduction, name, dtype)
 
 
 class CosineSimilarity(LossFunctionWrapper):
@@ -165,10 +128,5 @@ class CosineSimilarity(LossFunctionWrapper):
         super().__init__(cosine_similarity, reduction, name, dtype, axis=axis)
 
 
-class Poisson(LossFunctionWrapper):
+class Poisson(PlainLoss, of=poisson):
     """`poisson`, weighted and reduced."""
-
-    def __init__(
-        self, reduction: str | None = BATCH_MEAN, name: str | None = "poisson", dtype: Any = None
-    ) -> None:
-        super().__init__(poisson, reduction, name, dtype)

@@ -6,7 +6,7 @@ from kerasish import ops
 from kerasish.core import Tensor, convert
 from kerasish.core.dtypes import INT32
 from kerasish.losses.alignment import float_predictions
-from kerasish.losses.loss import BATCH_MEAN, LossFunctionWrapper
+from kerasish.losses.loss import PlainLoss
 from kerasish.losses.weighting import mask_for
 from kerasish.ops.crossentropy import checked_labels
 
@@ -34,10 +34,5 @@ def ctc(y_true: Any, y_pred: Any) -> Tensor:
     return ops.ctc_loss(labels, logits, ops.sum(is_label, 1), ops.full((batch,), steps, INT32))
 
 
-class CTC(LossFunctionWrapper):
+class CTC(PlainLoss, of=ctc):
     """`ctc`, weighted and reduced."""
-
-    def __init__(
-        self, reduction: str | None = BATCH_MEAN, name: str | None = "ctc", dtype: Any = None
-    ) -> None:
-        super().__init__(ctc, reduction, name, dtype)

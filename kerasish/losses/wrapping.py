@@ -1,5 +1,6 @@
 """What the loss and the metric that wrap a plain function have in common."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -7,12 +8,28 @@ from kerasish import serialization
 from kerasish.core import DType, convert
 from kerasish.losses.alignment import as_column, cast_predictions, for_user_code
 from kerasish.losses.weighting import rank_of
+from kerasish.serialization.configurable import with_parameters
+
+
+def arguments_in(names: dict[str, Any]) -> dict[str, Any]:
+    """The arguments among a constructor's `locals()`, to pass them all on."""
+    return {name: value for name, value in names.items() if name not in ("self", "__class__")}
 
 
 class WrapsFunction(serialization.Configurable):
     """Holds `fn(y_true, y_pred, **options)`. Each option is an attribute, read at every call."""
 
     dtype: DType
+    _function: Callable[..., Any]
+
+    def __init_subclass__(cls, of: Any = None, name: str | None = None, **kwargs: Any) -> None:
+        """A class `of` one function has the default `name`, or else that function's."""
+        super().__init_subclass__(**kwargs)
+        if of is not None:
+            shown = dict(inspect.signature(cls.__init__).parameters)
+            shown["name"] = shown["name"].replace(default=name or of.__name__)
+            cls._function = staticmethod(of)
+            cls.__init__ = with_parameters(cls.__init__, [*shown.values()])  # type: ignore[method-assign]
 
     def _wrap(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
         if not callable(fn):

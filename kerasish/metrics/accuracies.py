@@ -5,9 +5,11 @@ from typing import Any
 
 from kerasish import ops, serialization
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import count
 from kerasish.core.dtypes import floatx
 from kerasish.losses.alignment import label_pair, one_hot_pair, same_shape
-from kerasish.metrics.reduction import MeanMetricWrapper
+from kerasish.losses.wrapping import arguments_in
+from kerasish.metrics.reduction import MeanMetricWrapper, PlainMetric
 
 # It is told from a 0.5 that the user gives by its identity.
 USUAL_THRESHOLD = 0.5
@@ -39,19 +41,13 @@ def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     return ops.cast(labels == ops.argmax(y_pred, -1), floatx())
 
 
-def _checked_k(k: int) -> int:
-    if not isinstance(k, int) or k < 1:
-        raise ValueError(f"Received k={k!r}, but expected a whole number, 1 or more.")
-    return k
-
-
 def _in_top_k(labels: Tensor, y_pred: Tensor, k: int) -> Tensor:
     is_label = labels[..., None] == ops.arange(y_pred.dims[-1])
     score = ops.sum(ops.where(is_label, y_pred, 0), -1, keepdims=True)
     ahead = ops.sum(ops.cast(y_pred > score, "int32"), -1)
     # A NaN score, or a label that is no class, has nothing ahead of it but is not right.
     is_scored = ops.any(is_label & (y_pred == score), -1)
-    return ops.cast(is_scored & (ahead < _checked_k(k)), floatx())
+    return ops.cast(is_scored & (ahead < count("k", k)), floatx())
 
 
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
@@ -70,15 +66,12 @@ def sparse_top_k_categorical_accuracy(
     labels, scores = label_pair("sparse_top_k_categorical_accuracy", y_true, y_pred)
     if not from_sorted_ids:
         return _in_top_k(labels, scores, k)
-    best = convert(y_pred)[..., : _checked_k(k)]
+    best = convert(y_pred)[..., : count("k", k)]
     return ops.cast(ops.any(best == labels[..., None], -1), floatx())
 
 
-class Accuracy(MeanMetricWrapper):
+class Accuracy(PlainMetric, of=accuracy):
     """The mean of `accuracy`."""
-
-    def __init__(self, name: str | None = "accuracy", dtype: Any = None) -> None:
-        super().__init__(accuracy, name, dtype)
 
 
 class OneThreshold(serialization.Configurable):
@@ -116,18 +109,12 @@ class BinaryAccuracy(OneThreshold, MeanMetricWrapper):
         self._is_default = threshold is USUAL_THRESHOLD
 
 
-class CategoricalAccuracy(MeanMetricWrapper):
+class CategoricalAccuracy(PlainMetric, of=categorical_accuracy):
     """The mean of `categorical_accuracy`."""
 
-    def __init__(self, name: str | None = "categorical_accuracy", dtype: Any = None) -> None:
-        super().__init__(categorical_accuracy, name, dtype)
 
-
-class SparseCategoricalAccuracy(MeanMetricWrapper):
+class SparseCategoricalAccuracy(PlainMetric, of=sparse_categorical_accuracy):
     """The mean of `sparse_categorical_accuracy`."""
-
-    def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
-        super().__init__(sparse_categorical_accuracy, name, dtype)
 
 
 class TopKCategoricalAccuracy(MeanMetricWrapper):
@@ -149,6 +136,4 @@ class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
         dtype: Any = None,
         from_sorted_ids: bool = False,
     ) -> None:
-        super().__init__(
-            sparse_top_k_categorical_accuracy, name, dtype, k=k, from_sorted_ids=from_sorted_ids
-        )
+        super().__init__(sparse_top_k_categorical_accuracy, **arguments_in(locals()))

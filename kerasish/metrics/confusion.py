@@ -11,6 +11,7 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Tensor, Variable, convert
+from kerasish.core.arguments import count, optional
 from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT64
 from kerasish.core.errors import notify
@@ -153,11 +154,9 @@ class _Ratio(_Thresholded):
         dtype: Any = None,
     ) -> None:
         super().__init__(thresholds, name, dtype)
-        if top_k is not None and (not isinstance(top_k, int) or top_k < 1):
-            raise ValueError(f"Received top_k={top_k!r}, but expected a whole number, 1 or more.")
         if top_k is not None and thresholds is None:
             self.thresholds = [-math.inf]
-        self.top_k, self.class_id = top_k, class_id
+        self.top_k, self.class_id = optional(count, "top_k", top_k), class_id
         self.true_positives = self._add_counts("true_positives")
         setattr(self, self._mistake, self._add_counts(self._mistake))
 

@@ -54,6 +54,9 @@ class _Correlation(MeanMetricWrapper):
     _formula: Any
     axis: int
 
+    def __init__(self, name: str | None = None, dtype: Any = None, axis: int = -1) -> None:
+        super().__init__(self._function, name, dtype, axis=axis)
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
         x, y = paired(self.name, y_true, y_pred)
         if normalize_axis(self.axis, y.ndim) != 0 and y.dims[1:] != (1,):
@@ -78,23 +81,13 @@ class _Correlation(MeanMetricWrapper):
         return ops.cast(ops.mean(self._formula(product - x * y, *variances, x - y)), self.dtype)
 
 
-class PearsonCorrelation(_Correlation):
+class PearsonCorrelation(_Correlation, of=pearson_correlation):
     """The mean `pearson_correlation`. With one output or `axis=0`, it spans all samples so far."""
 
     _formula = staticmethod(_pearson)
 
-    def __init__(
-        self, name: str | None = "pearson_correlation", dtype: Any = None, axis: int = -1
-    ) -> None:
-        super().__init__(pearson_correlation, name, dtype, axis=axis)
 
-
-class ConcordanceCorrelation(_Correlation):
+class ConcordanceCorrelation(_Correlation, of=concordance_correlation):
     """The mean `concordance_correlation`. With one output or `axis=0`, it spans all samples."""
 
     _formula = staticmethod(_concordance)
-
-    def __init__(
-        self, name: str | None = "concordance_correlation", dtype: Any = None, axis: int = -1
-    ) -> None:
-        super().__init__(concordance_correlation, name, dtype, axis=axis)

@@ -8,9 +8,9 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.context import initializing
 from kerasish.core.dtypes import FLOAT64
-from kerasish.core.errors import suggest
 from kerasish.core.settings import settings
 from kerasish.metrics.confusion import checked_thresholds, split_weights
 from kerasish.metrics.metric import Metric
@@ -94,15 +94,12 @@ class AUC(Curve):
         from_logits: bool = False,
     ) -> None:
         super().__init__(dtype, name)
-        if str(curve).upper() not in ("ROC", "PR"):
-            raise ValueError(f'Received curve={curve!r}, but expected "ROC" or "PR".')
-        if (method := str(summation_method).lower()) not in _METHODS:
-            raise ValueError(f"Received summation_method={method!r}. {suggest(method, _METHODS)}")
+        self.curve = one_of("curve", str(curve).upper(), ("ROC", "PR"))
+        self.summation_method = one_of("summation_method", str(summation_method).lower(), _METHODS)
         if thresholds is None and num_thresholds < 2:
             raise ValueError(f"Received num_thresholds={num_thresholds}, but expected 2 or more.")
         if num_labels and not multi_label:
             raise ValueError("`num_labels` applies only together with multi_label=True.")
-        self.curve, self.summation_method = curve.upper(), method
         self._inner = None if thresholds is None else sorted(checked_thresholds(thresholds))
         self.num_thresholds = num_thresholds if self._inner is None else len(self._inner) + 2
         self.multi_label, self.num_labels, self.from_logits = multi_label, num_labels, from_logits

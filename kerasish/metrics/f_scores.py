@@ -4,16 +4,16 @@ from typing import Any
 
 from kerasish import ops
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of, positive
 from kerasish.core.context import initializing
 from kerasish.core.dtypes import FLOAT64
-from kerasish.core.errors import suggest
 from kerasish.losses.alignment import as_column, label_pair, paired
 from kerasish.losses.weighting import element_weights
 from kerasish.metrics.confusion import checked_thresholds
 from kerasish.metrics.metric import Metric
 from kerasish.ops.crossentropy import checked_labels
 
-_AVERAGES = ("micro", "macro", "weighted")
+_AVERAGES = ("micro", "macro", "weighted", None)
 _COUNTS = ("true_positives", "false_positives", "false_negatives", "intermediate_weights")
 
 
@@ -37,11 +37,8 @@ class FBetaScore(Metric):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype, name)
-        if average is not None and average not in _AVERAGES:
-            raise ValueError(f"Received average={average!r}. {suggest(str(average), _AVERAGES)}")
-        if not beta > 0:
-            raise ValueError(f"Received beta={beta!r}, but expected a positive number.")
-        self.average, self.beta, self.built = average, beta, False
+        self.average = one_of("average", average, _AVERAGES)
+        self.beta, self.built = positive("beta", beta), False
         self.threshold = None if threshold is None else checked_thresholds(float(threshold))[0]
 
     def _build(self, shape: Any) -> None:

@@ -3,81 +3,48 @@
 from typing import Any
 
 from kerasish import losses
-from kerasish.metrics.reduction import MeanMetricWrapper
+from kerasish.losses.wrapping import arguments_in
+from kerasish.metrics.reduction import MeanMetricWrapper, PlainMetric
 
 
-class MeanSquaredError(MeanMetricWrapper):
+class MeanSquaredError(PlainMetric, of=losses.mean_squared_error):
     """The mean of `losses.mean_squared_error`."""
 
-    def __init__(self, name: str | None = "mean_squared_error", dtype: Any = None) -> None:
-        super().__init__(losses.mean_squared_error, name, dtype)
 
-
-class MeanAbsoluteError(MeanMetricWrapper):
+class MeanAbsoluteError(PlainMetric, of=losses.mean_absolute_error):
     """The mean of `losses.mean_absolute_error`."""
 
-    def __init__(self, name: str | None = "mean_absolute_error", dtype: Any = None) -> None:
-        super().__init__(losses.mean_absolute_error, name, dtype)
 
-
-class MeanAbsolutePercentageError(MeanMetricWrapper):
+class MeanAbsolutePercentageError(PlainMetric, of=losses.mean_absolute_percentage_error):
     """The mean of `losses.mean_absolute_percentage_error`."""
 
-    def __init__(
-        self, name: str | None = "mean_absolute_percentage_error", dtype: Any = None
-    ) -> None:
-        super().__init__(losses.mean_absolute_percentage_error, name, dtype)
 
-
-class MeanSquaredLogarithmicError(MeanMetricWrapper):
+class MeanSquaredLogarithmicError(PlainMetric, of=losses.mean_squared_logarithmic_error):
     """The mean of `losses.mean_squared_logarithmic_error`."""
 
-    def __init__(
-        self, name: str | None = "mean_squared_logarithmic_error", dtype: Any = None
-    ) -> None:
-        super().__init__(losses.mean_squared_logarithmic_error, name, dtype)
 
-
-class LogCoshError(MeanMetricWrapper):
+class LogCoshError(PlainMetric, of=losses.log_cosh, name="logcosh"):
     """The mean of `losses.log_cosh`."""
 
-    def __init__(self, name: str | None = "logcosh", dtype: Any = None) -> None:
-        super().__init__(losses.log_cosh, name, dtype)
 
-
-class Poisson(MeanMetricWrapper):
+class Poisson(PlainMetric, of=losses.poisson):
     """The mean of `losses.poisson`."""
 
-    def __init__(self, name: str | None = "poisson", dtype: Any = None) -> None:
-        super().__init__(losses.poisson, name, dtype)
 
-
-class KLDivergence(MeanMetricWrapper):
+class KLDivergence(PlainMetric, of=losses.kl_divergence):
     """The mean of `losses.kl_divergence`."""
 
-    def __init__(self, name: str | None = "kl_divergence", dtype: Any = None) -> None:
-        super().__init__(losses.kl_divergence, name, dtype)
 
-
-class Hinge(MeanMetricWrapper):
+class Hinge(PlainMetric, of=losses.hinge):
     """The mean of `losses.hinge`."""
 
-    def __init__(self, name: str | None = "hinge", dtype: Any = None) -> None:
-        super().__init__(losses.hinge, name, dtype)
 
-
-class SquaredHinge(MeanMetricWrapper):
+class SquaredHinge(PlainMetric, of=losses.squared_hinge):
     """The mean of `losses.squared_hinge`."""
 
-    def __init__(self, name: str | None = "squared_hinge", dtype: Any = None) -> None:
-        super().__init__(losses.squared_hinge, name, dtype)
 
-
-class CategoricalHinge(MeanMetricWrapper):
+class CategoricalHinge(PlainMetric, of=losses.categorical_hinge):
     """The mean of `losses.categorical_hinge`."""
-
-    def __init__(self, name: str | None = "categorical_hinge", dtype: Any = None) -> None:
-        super().__init__(losses.categorical_hinge, name, dtype)
 
 
 class BinaryCrossentropy(MeanMetricWrapper):
@@ -90,13 +57,7 @@ class BinaryCrossentropy(MeanMetricWrapper):
         from_logits: bool = False,
         label_smoothing: float = 0,
     ) -> None:
-        super().__init__(
-            losses.binary_crossentropy,
-            name,
-            dtype,
-            from_logits=from_logits,
-            label_smoothing=label_smoothing,
-        )
+        super().__init__(losses.binary_crossentropy, **arguments_in(locals()))
 
 
 class CategoricalCrossentropy(MeanMetricWrapper):
@@ -110,14 +71,7 @@ class CategoricalCrossentropy(MeanMetricWrapper):
         label_smoothing: float = 0,
         axis: int = -1,
     ) -> None:
-        super().__init__(
-            losses.categorical_crossentropy,
-            name,
-            dtype,
-            from_logits=from_logits,
-            label_smoothing=label_smoothing,
-            axis=axis,
-        )
+        super().__init__(losses.categorical_crossentropy, **arguments_in(locals()))
 
 
 class SparseCategoricalCrossentropy(MeanMetricWrapper):
@@ -131,11 +85,4 @@ class SparseCategoricalCrossentropy(MeanMetricWrapper):
         ignore_class: int | None = None,
         axis: int = -1,
     ) -> None:
-        super().__init__(
-            losses.sparse_categorical_crossentropy,
-            name,
-            dtype,
-            from_logits=from_logits,
-            ignore_class=ignore_class,
-            axis=axis,
-        )
+        super().__init__(losses.sparse_categorical_crossentropy, **arguments_in(locals()))

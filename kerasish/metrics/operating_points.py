@@ -10,6 +10,7 @@ import numpy as np
 
 from kerasish import ops
 from kerasish.core import Tensor
+from kerasish.core.arguments import count, fraction
 from kerasish.metrics.confusion import one_class, split_weights
 from kerasish.metrics.curves import Curve
 
@@ -23,12 +24,8 @@ class _OperatingPoint(Curve):
         self, value: float, num_thresholds: int, class_id: int | None, name: str | None, dtype: Any
     ) -> None:
         super().__init__(dtype, name)
-        if not 0 <= value <= 1:
-            raise ValueError(f"Received {self._required}={value!r}, but expected 0 to 1.")
-        if num_thresholds < 1:
-            raise ValueError(f"Received num_thresholds={num_thresholds}, but expected 1 or more.")
-        setattr(self, self._required, value)
-        self.num_thresholds, self.class_id = num_thresholds, class_id
+        setattr(self, self._required, fraction(self._required, value))
+        self.num_thresholds, self.class_id = count("num_thresholds", num_thresholds), class_id
         self._add_counts((num_thresholds,))
 
     @property

@@ -102,3 +102,10 @@ class MeanMetricWrapper(WrapsFunction, Mean):
         elif not values.dims:
             values = ops.broadcast_to(values, getattr(y_pred, "dims", ())[:1])
         self._add(values, weights, y_pred)
+
+
+class PlainMetric(MeanMetricWrapper):
+    """The base of the mean `of` a function that has no options."""
+
+    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(self._function, name, dtype)

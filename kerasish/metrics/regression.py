@@ -4,23 +4,20 @@ from typing import Any
 
 from kerasish import ops
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import not_negative, one_of
 from kerasish.core.context import initializing
 from kerasish.core.dtypes import FLOAT64
-from kerasish.core.errors import suggest
 from kerasish.losses.alignment import paired
 from kerasish.losses.regression import cosine, mean_squared_error
 from kerasish.losses.weighting import element_weights
 from kerasish.metrics.metric import Metric
-from kerasish.metrics.reduction import MeanMetricWrapper
+from kerasish.metrics.reduction import MeanMetricWrapper, PlainMetric
 
-_AGGREGATIONS = ("uniform_average", "variance_weighted_average")
+_AGGREGATIONS = ("uniform_average", "variance_weighted_average", None)
 
 
-class RootMeanSquaredError(MeanMetricWrapper):
+class RootMeanSquaredError(PlainMetric, of=mean_squared_error, name="root_mean_squared_error"):
     """The square root of the mean squared error over all batches."""
-
-    def __init__(self, name: str | None = "root_mean_squared_error", dtype: Any = None) -> None:
-        super().__init__(mean_squared_error, name, dtype)
 
     def result(self) -> Tensor:
         return ops.sqrt(super().result())
@@ -51,14 +48,8 @@ class R2Score(Metric):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype, name)
-        if class_aggregation is not None and class_aggregation not in _AGGREGATIONS:
-            raise ValueError(
-                f"Received class_aggregation={class_aggregation!r}. "
-                + suggest(str(class_aggregation), _AGGREGATIONS)
-            )
-        if num_regressors < 0:
-            raise ValueError(f"Received num_regressors={num_regressors}, but expected 0 or more.")
-        self.class_aggregation, self.num_regressors = class_aggregation, num_regressors
+        self.class_aggregation = one_of("class_aggregation", class_aggregation, _AGGREGATIONS)
+        self.num_regressors = not_negative("num_regressors", num_regressors)
         self.num_samples = self._add_total("num_samples")
         self.built = False
 

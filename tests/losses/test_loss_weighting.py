@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kerasish import losses, ops
+from kerasish import losses, metrics, ops
 from kerasish.core.errors import Notice
 from kerasish.losses.alignment import align_targets
 from tests.support.checking import run_compiled
@@ -165,3 +165,15 @@ def test_shapes_that_do_not_fit_raise(name, true_shape, predicted_shape, message
 def test_mistakes_are_named(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize("family", [losses, metrics])
+def test_a_class_of_one_function_has_an_ordinary_constructor(family):
+    class Mine(family.MeanSquaredError):
+        def __init__(self):
+            super().__init__(name="mine")
+
+    assert family.MeanSquaredError().name == "mean_squared_error"
+    assert (Mine().name, float(Mine()([[0.0]], [[3.0]]))) == ("mine", 9)
+    with pytest.raises(TypeError, match=r"MeanSquaredError.*unexpected keyword argument 'axis'"):
+        family.MeanSquaredError(axis=1)

@@ -137,7 +137,7 @@ def test_nan_scores_and_unknown_labels_are_never_in_the_top_k():
         (lambda: metrics.CategoricalAccuracy()(*DATA["sparse"]), "sparse_categorical_accuracy"),
         (lambda: metrics.SparseCategoricalAccuracy()(*DATA["one_hot"]), '"categorical_accuracy"'),
         (lambda: metrics.TopKCategoricalAccuracy(0)(*DATA["one_hot"]), "k=0"),
-        (lambda: metrics.AUC(curve="lift"), '"ROC" or "PR"'),
+        (lambda: metrics.AUC(curve="lift"), "one of: PR, ROC"),
         (lambda: metrics.AUC(1), "2 or more"),
         (lambda: metrics.AUC(multi_label=True, num_labels=3)(*DATA["binary"]), "for 4 labels"),
         (lambda: metrics.R2Score("mean"), "class_aggregation='mean'"),
