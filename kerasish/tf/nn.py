@@ -8,6 +8,7 @@ from kerasish.core import GradientTape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.dtypes import limits
 from kerasish.lazy import namespace
+from kerasish.losses.weighting import against
 from kerasish.ops.uneven_pools import falling_fit
 from kerasish.tf.math import (
     approx_max_k,
@@ -102,7 +103,8 @@ def compute_average_loss(
 ) -> Tensor:
     """The sum of the weighted losses, divided by the batch size."""
     losses = convert(per_example_loss)
-    total = ops.sum(losses if sample_weight is None else losses * sample_weight)
+    weights = convert(1 if sample_weight is None else sample_weight, losses.dtype)
+    total = ops.sum(losses * against(losses, weights))
     size = losses.dims[0] if global_batch_size is None else global_batch_size
     return ops.divide_no_nan(total, convert(size, total.dtype))
 

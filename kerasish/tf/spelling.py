@@ -11,13 +11,16 @@ from kerasish.core.context import context
 Op = Callable[..., Any]
 
 
-def op(function: Op) -> Op:
-    """`function`, which also takes the label `name` that TensorFlow gives every op."""
+def op(function: Op, kind: str | None = None) -> Op:
+    """`function`, which also takes the label `name` that TensorFlow gives every op.
+
+    In a graph its call is one operation, whose type and default name are `kind`, or its own name.
+    """
 
     @wraps(function)
     def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         if (trace := context.trace) and trace.is_graph_mode:
-            return trace.note(function, name, args, kwargs)
+            return trace.note(function, name, args, kwargs, kind)
         return function(*args, **kwargs)
 
     return named

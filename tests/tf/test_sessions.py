@@ -341,3 +341,30 @@ def test_assigning_a_constant(session):
     session.run(v.initializer)
     session.run(tf.assign(v, np.ones(2)))
     assert v.eval().tolist() == [1, 1]
+
+
+def test_losses_and_metrics_pair_labels_and_weights_with_their_rows(session):
+    x, rows = TABLE[:, :2], [1.0, 0.0]
+    found = [
+        tf.losses.mean_squared_error(x[:, 0], x[:, 1:]),
+        tf.losses.absolute_difference(x, 2 * x, rows),
+        tf.losses.sparse_softmax_cross_entropy([0, 1], 0 * x, [[2.0], [0.0]]),
+        tf.metrics.mean(x, rows)[1],
+    ]
+    session.run(tf.local_variables_initializer())
+    assert_allclose(session.run(found), [1, 1.5, 2 * np.log(2), -1.5], rtol=1e-6)
+    assert tf.get_collection(tf.GraphKeys.LOSSES) == found[:3]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ((), [0, 3, 6, 6]),
+        (("bilinear", True), [0, 2, 4, 6]),
+        ((1,), [0, 0, 6, 6]),
+    ],
+)
+def test_resizing_lines_up_the_corners(options, expected):
+    x = tf.placeholder(tf.float32, [None, None, None, 1])
+    out = tf.image.resize_images(x, [1, 4], *options)
+    assert_allclose(out.eval({x: [[[[0], [6]]]]}).ravel(), expected, rtol=1e-6)

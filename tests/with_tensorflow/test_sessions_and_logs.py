@@ -36,6 +36,18 @@ def test_optimizers(name):
     assert_allclose(trained(ours, name), trained(theirs, name), rtol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["bilinear", "nearest"])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_resizing(method, align_corners):
+    x = np.random.default_rng(0).integers(0, 256, (2, 5, 7, 3), "uint8")
+    for size in (3, 11), (8, 1):
+        found, expected = (
+            tf.image.resize_images(x, size, method, align_corners).numpy() for tf in (ours, theirs)
+        )
+        assert found.dtype == expected.dtype
+        assert_allclose(found, expected, rtol=1e-4)
+
+
 def names(tf):
     with tf.Graph().as_default():
         x, made = tf.placeholder(tf.float32, (None, 3)), []

@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 from typing import Any
 
 from kerasish.core import DType, Size, Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, cast, reshape, where
 from kerasish.core.dtypes import FLOAT64, INT32, INT64
-from kerasish.core.errors import suggest
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.shapes import is_static
@@ -81,13 +81,14 @@ def _product(matrix: Tensor, x: Tensor, axis: int) -> Tensor:
 _constant_matrix = lru_cache(maxsize=32)(_matrix)
 
 
-def _between_neighbours(x: Tensor, axis: int, new: Size) -> Tensor:
+def between_neighbours(x: Tensor, axis: int, places: Tensor) -> Tensor:
+    """`x` at a vector of `places` along `axis`, each on the line between the two nearest."""
     last = x.dims[axis] - 1
-    places = elementwise.clip(_places(last + 1, new)[0], 0, last)
+    places = elementwise.clip(places, 0, last)
     below = cast(places, INT32)
     x = moveaxis(x, axis, 0)  # NumPy is fastest at picking whole rows.
     low, high = Gather()(x, below), Gather()(x, elementwise.minimum(below + 1, last))
-    share = reshape(cast(places - below, x.dtype), (new,) + (1,) * (x.ndim - 1))
+    share = reshape(cast(places - below, x.dtype), places.dims + (1,) * (x.ndim - 1))
     return moveaxis(low + (high - low) * share, 0, axis)
 
 
@@ -106,8 +107,8 @@ def resample(
     shrinks = any(is_static((old, new)) and new < old for _, old, new in changed)
     is_photo = x.node is None and any(new % old for _, old, new in changed if old)
     if interpolation == "bilinear" and not antialias and (shrinks or is_photo):
-        for axis, _, new in changed:
-            x = _between_neighbours(x, axis, new)
+        for axis, old, new in changed:
+            x = between_neighbours(x, axis, _places(old, new)[0])
         return x
     # With few channels an inner axis's product is the slower, so it gets the smaller tensor.
     is_wide = is_static(x.dims[-1:]) and x.dims[-1] >= 32
@@ -137,8 +138,7 @@ def scale_and_translate(
     antialias: bool = True,
 ) -> Tensor:
     """`images` with place `p` of each spatial axis at `p * scale + translation`, amid zeros."""
-    if method not in _METHODS:
-        raise ValueError(f"Unknown {method=}. {suggest(method, _METHODS)}")
+    one_of("method", method, _METHODS)
     x, dims = as_float(images), as_dims(output_shape)
     scales, shifts = convert(scale, FLOAT64), convert(translation, FLOAT64)
     if len(dims) != x.ndim or not scales.dims == shifts.dims == (len(spatial_dims),):

@@ -39,7 +39,7 @@ from kerasish.tf.compat.v1.variables import (
 
 disable_v2_behavior, enable_v2_behavior = disable_eager_execution, enable_eager_execution
 GPUOptions = ConfigProto
-_FAMILIES = "data", "layers", "logging", "metrics", "summary", "train"
+_FAMILIES = "data", "layers", "logging", "losses", "metrics", "summary", "train"
 
 
 def __getattr__(name: str) -> Any:

@@ -94,8 +94,9 @@ class Recorder(Trace):
         self.is_graph_mode = True
         self.writes: list[Operation] = []
 
-    def note(self, function: Any, name: str | None, args: Any, kwargs: Any) -> Any:
-        return _recording().record(self.owner, function, function.__name__, name, (args, kwargs))
+    def note(self, function: Any, name: Any, args: Any, kwargs: Any, kind: Any = None) -> Any:
+        kind = kind or function.__name__
+        return _recording().record(self.owner, function, kind, name, (args, kwargs))
 
     def read(self, variable: Variable) -> Tensor:
         graph, out = self.owner, placeholder(variable.spec)

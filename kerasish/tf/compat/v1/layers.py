@@ -11,7 +11,7 @@ from kerasish.core.context import recording_into
 from kerasish.core.tensor import Operand
 from kerasish.tf.compat.v1 import variables
 from kerasish.tf.compat.v1.graphs import recording_graph
-from kerasish.tf.compat.v1.recording import recorded
+from kerasish.tf.spelling import op
 
 
 def with_scoped_weights(layer: Any) -> Any:
@@ -58,7 +58,7 @@ def _as_function(kind: str, scope: str) -> Callable[..., Any]:
         layer = getattr(kerasish.layers, kind)(*args, dtype=x.dtype, **kwargs)
         with variables.variable_scope(name, scope, reuse=reuse):
             with_scoped_weights(layer).build(x.shape)
-            return recorded(call, kind)(x, training)
+            return op(call, kind)(x, training)
 
     apply.__doc__ = f"Applies a new `{kind}`, which takes the arguments after `inputs`."
     return apply

@@ -6,15 +6,16 @@ from typing import Any
 from kerasish import ops
 from kerasish.core import Tensor, convert
 from kerasish.core.dtypes import FLOAT32
+from kerasish.losses.weighting import against
 from kerasish.tf.compat.v1.graphs import GraphKeys, recording_graph
 from kerasish.tf.compat.v1.operations import assign_add
-from kerasish.tf.compat.v1.recording import recorded
 from kerasish.tf.compat.v1.variables import Variable
+from kerasish.tf.spelling import op
 
-_ratio = recorded(ops.divide_no_nan, "value")
+_ratio = op(ops.divide_no_nan, "value")
 
 
-def _aligned(*values: Any) -> list[Tensor]:
+def aligned(*values: Any) -> list[Tensor]:
     """The values without a last axis of size 1 that only some of them have."""
     tensors = list(map(convert, values))
     rank = min(x.ndim for x in tensors)
@@ -33,18 +34,16 @@ def _running(
     """The weighted mean of `each(*tensors)`, which gives the values and whether each counts."""
 
     def sums(tensors: Any, weights: Any) -> tuple[Tensor, Tensor]:
-        values, counted = each(*_aligned(*tensors))
-        shares = ops.cast(1 if weights is None else weights, FLOAT32) * ops.cast(counted, FLOAT32)
-        shares = ops.broadcast_to(shares, values.dims)
+        values, counted = each(*aligned(*tensors))
+        shares = against(values, convert(1 if weights is None else weights, FLOAT32))
+        shares = ops.broadcast_to(shares * ops.cast(counted, FLOAT32), values.dims)
         return ops.sum(ops.cast(values, FLOAT32) * shares), ops.sum(shares)
 
     with recording_graph(f"metrics.{default_name}").name_scope(name or default_name):
-        kept = [Variable(0.0, False, [GraphKeys.LOCAL_VARIABLES], name=n) for n in _SUMS]
-        value, added = _ratio(*kept), recorded(sums, "Sum")(tensors, weights)
+        local = [GraphKeys.LOCAL_VARIABLES]
+        kept = [Variable(0.0, False, local, name=own) for own in ("total", "count")]
+        value, added = _ratio(*kept), op(sums, "Sum")(tensors, weights)
         return value, _ratio(*map(assign_add, kept, added), name="update_op")
-
-
-_SUMS = "total", "count"
 
 
 def mean(values: Any, weights: Any = None, *, name: str | None = None) -> Any:

@@ -9,8 +9,7 @@ from kerasish.core.primitives.control import Control
 from kerasish.core.tracing import placeholder as symbol
 from kerasish.layers.keras_tensor import spec_for
 from kerasish.tf.compat.v1.graphs import Operation, get_default_graph, recording_graph
-from kerasish.tf.compat.v1.recording import recorded
-from kerasish.tf.spelling import only
+from kerasish.tf.spelling import only, op
 
 __all__ = [
     "add_to_collection", "assign", "assign_add", "assign_sub", "control_dependencies",
@@ -67,7 +66,7 @@ def placeholder_with_default(input: Any, shape: Any, name: str | None = None) ->
     return _fed("PlaceholderWithDefault", name, shape, default.dtype, [default])
 
 
-def _assigning(kind: str, method: str) -> Callable[..., Tensor]:
+def _assigning(method: str) -> Callable[..., Tensor]:
     def assign(ref: Any, *values: Any, name: str | None = None, **named: Any) -> Tensor:
         """The op that changes the variable `ref`, and gives its new value."""
         only("validate_shape", named.pop("validate_shape", True), True, None)
@@ -81,22 +80,14 @@ def _assigning(kind: str, method: str) -> Callable[..., Tensor]:
             getattr(Variable, method)(ref, update)
             return ref.read()  # Not `update`, which may be a constant that needs no run.
 
-        return recorded(change, kind)(*values, name=name)
+        return op(change, method.title().replace("_", ""))(*values, name=name)
 
     return assign
 
 
-assign, assign_add, assign_sub, scatter_update, scatter_add, scatter_sub = (
-    _assigning(method.title().replace("_", ""), method)
-    for method in [
-        "assign",
-        "assign_add",
-        "assign_sub",
-        "scatter_update",
-        "scatter_add",
-        "scatter_sub",
-    ]
-)
+assign, assign_add, assign_sub = map(_assigning, ("assign", "assign_add", "assign_sub"))
+scatter_add, scatter_sub = _assigning("scatter_add"), _assigning("scatter_sub")
+scatter_update = _assigning("scatter_update")
 
 
 def no_op(name: str | None = None) -> Operation:

@@ -25,19 +25,6 @@ Function = Callable[..., Any]
 _LARGEST_KNOWN = 4096
 
 
-def recorded(function: Function, kind: str) -> Function:
-    """`function`, whose call in graph mode is one operation, named `name` or else `kind`."""
-
-    @wraps(function)
-    def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        trace = context.trace
-        if not (isinstance(trace, Recorder) and trace.is_graph_mode):
-            return function(*args, **kwargs)
-        return record(trace.owner, function, kind, name, (args, kwargs))
-
-    return call
-
-
 def record(graph: Graph, function: Function, kind: str, name: Any, arguments: Any) -> Any:
     """The symbolic results of `function` for `arguments`, which are `(args, kwargs)`."""
     if any(map(is_keras_tensor, tree.flatten(arguments))):

@@ -6,8 +6,7 @@ from kerasish import layers, ops, tf, tree
 from kerasish.core import Tensor, convert
 from kerasish.tf.compat.v1 import variables
 from kerasish.tf.compat.v1.layers import with_scoped_weights
-from kerasish.tf.compat.v1.recording import recorded
-from kerasish.tf.spelling import only
+from kerasish.tf.spelling import only, op
 
 
 class LSTMStateTuple(NamedTuple):
@@ -39,7 +38,7 @@ class RNNCell:
 
     def zero_state(self, batch_size: Any, dtype: Any) -> Any:
         """The state before the first step."""
-        zeros = recorded(tf.zeros, "zeros")
+        zeros = op(tf.zeros, "zeros")
         return tree.map_structure(lambda size: zeros([batch_size, size], dtype), self.state_size)
 
 
@@ -212,7 +211,7 @@ def dynamic_rnn(
         return new, ops.where(is_live, out, 0)
 
     state = tree.pack_sequence_as(cell.state_size, list(map(convert, tree.flatten(state))))
-    state, outputs = recorded(ops.scan, "rnn")(step, state, (x, ops.arange(x.dims[0])))
+    state, outputs = op(ops.scan, "rnn")(step, state, (x, ops.arange(x.dims[0])))
     return outputs if time_major else ops.swapaxes(outputs, 0, 1), state
 
 

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-from collections.abc import Callable
 from functools import cache, wraps
 from types import ModuleType
 from typing import Any
@@ -13,13 +12,13 @@ import kerasish
 from kerasish import initializers, ops, tf
 from kerasish.core import Tensor, convert
 from kerasish.core.conversion import promote
-from kerasish.core.shapes import is_static
+from kerasish.core.shapes import is_static, larger
 from kerasish.left_out import refuse
+from kerasish.ops.image.resampling import between_neighbours
 from kerasish.tf import nn
 from kerasish.tf.compat.v1 import operations
-from kerasish.tf.compat.v1.graphs import GraphKeys, get_default_graph
-from kerasish.tf.compat.v1.recording import recorded
-from kerasish.tf.spelling import only, spell
+from kerasish.tf.compat.v1.graphs import get_default_graph
+from kerasish.tf.spelling import Op, only, op, spell
 
 # The modules that consist of ops.
 _FAMILIES = {"bitwise", "debugging", "image", "linalg", "math", "nn", "random", "strings"}
@@ -35,7 +34,6 @@ _MOVED = {
     "read_file": "io.read_file",
     "truncated_normal": "random.truncated_normal",
     "where_v2": "where",
-    "image.resize_images": "image.resize",
     "nn.softmax_cross_entropy_with_logits_v2": "nn.softmax_cross_entropy_with_logits",
 }
 _OLD_ARGUMENTS = {
@@ -74,19 +72,22 @@ def _with_value(pool: Any) -> Any:
     return spell(pool, "value ksize strides padding", data_format=None)
 
 
-def _loss(per_row: Callable[..., Tensor], first: str) -> Any:
-    def weighted(labels: Any, outputs: Any, weights: Any) -> Tensor:
-        losses = per_row(labels, outputs)
-        weights = ops.broadcast_to(convert(weights, losses.dtype), losses.dims)
-        counted = ops.cast(ops.count_nonzero(weights), losses.dtype)
-        return ops.divide_no_nan(ops.sum(losses * weights), counted)
-
-    def collected(*args: Any) -> Tensor:
-        loss = recorded(weighted, "value")(*args)
-        get_default_graph().add_to_collection(GraphKeys.LOSSES, loss)
-        return loss
-
-    return spell(collected, first, weights=1.0)
+def _resize(images: Any, size: Any, method: Any, align_corners: bool, keeps_shape: bool) -> Tensor:
+    """Images brought to `size`. The top left corners line up, or with `align_corners` all four."""
+    method = dict(enumerate(["bilinear", "nearest", "bicubic", "area"])).get(method, method)
+    centred = tf.image.resize(images, size, method, keeps_shape)
+    if method not in ("bilinear", "nearest"):
+        only(f"With {method=}, align_corners", align_corners, False)
+        return centred
+    x, ends = convert(images, centred.dtype), int(align_corners)
+    for axis in x.ndim - 3, x.ndim - 2:
+        old, new = x.dims[axis], centred.dims[axis]
+        places = ops.arange(new, dtype="float64") * (old - ends) / larger(new - ends, 1)
+        if method == "nearest":
+            x = ops.take(x, ops.cast(places + ends / 2, "int32"), axis)
+        else:
+            x = between_neighbours(x, axis, places)
+    return x
 
 
 def _print(x: Any, data: Any, message: Any, first_n: Any, summarize: Any) -> Tensor:
@@ -108,6 +109,9 @@ _CHANGED: dict[str, Any] = {
         f"to_{name}": spell(lambda x, dtype=name: ops.cast(x, dtype))
         for name in ("double", "float", "int32", "int64")
     },
+    "image.resize": spell(
+        _resize, "images size", method="bilinear", align_corners=False, preserve_aspect_ratio=False
+    ),
     "nn.avg_pool": _with_value(nn.avg_pool),
     "nn.max_pool": _with_value(nn.max_pool),
     "nn.conv2d": spell(
@@ -131,18 +135,16 @@ _CHANGED: dict[str, Any] = {
     ),
     "nn.xw_plus_b": spell(lambda x, kernel, bias: tf.matmul(x, kernel) + bias, "x weights biases"),
 }
+_CHANGED["image.resize_images"] = _CHANGED["image.resize"]
 
 
 def _constant(value: Any, _: Any) -> Any:
-    values = np.asarray(value)
-    return lambda shape, dtype: (ops.broadcast_to if values.size == 1 else ops.reshape)(
-        convert(values.squeeze(), dtype), shape
-    )
+    return lambda shape, dtype: tf.constant(np.asarray(value), dtype, shape)
 
 
 def _py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: Any = None) -> Any:
     """`func` on NumPy arrays at each run. It is also called once or twice now, on ones."""
-    return recorded(lambda xs: tf.numpy_function(func, xs, Tout), "PyFunc")(inp, name=name)
+    return op(lambda xs: tf.numpy_function(func, xs, Tout), "PyFunc")(inp, name=name)
 
 
 def _tuple(tensors: Any, name: str | None = None, control_inputs: Any = None) -> list[Any]:
@@ -182,17 +184,6 @@ _OTHERS: dict[str, Any] = {
     "variance_scaling_initializer": initializers.VarianceScaling,
     "zeros_initializer": initializers.Zeros,
     "random.set_random_seed": operations.set_random_seed,
-    "losses.mean_squared_error": _loss(tf.math.squared_difference, "labels predictions"),
-    "losses.absolute_difference": _loss(lambda a, b: abs(ops.subtract(a, b)), "labels predictions"),
-    "losses.sigmoid_cross_entropy": _loss(
-        nn.sigmoid_cross_entropy_with_logits, "multi_class_labels logits"
-    ),
-    "losses.softmax_cross_entropy": _loss(
-        _CHANGED["nn.softmax_cross_entropy_with_logits"], "onehot_labels logits"
-    ),
-    "losses.sparse_softmax_cross_entropy": _loss(
-        nn.sparse_softmax_cross_entropy_with_logits, "labels logits"
-    ),
 }
 
 
@@ -208,7 +199,7 @@ class _Family(ModuleType):
     def __dir__(self) -> list[str]:
         family = self.__name__.rpartition(".")[2]
         own = [path.partition(".")[2] for path in _CHANGED if path.startswith(f"{family}.")]
-        return [*{*own, *(dir(getattr(tf, family)) if family in _FAMILIES else ())}]
+        return [*{*own, *dir(getattr(tf, family))}]
 
 
 def _in_tensorflow_2(path: str) -> Any:
@@ -240,30 +231,28 @@ def find(path: str) -> Any:
     if family == "nn" and name in _RECURRENT:
         cells = importlib.import_module(f"{__package__}.rnn_cell")
         return getattr(cells, name, cells)
-    if path in _FAMILIES or path == "losses":
+    if path in _FAMILIES:
         return _Family(f"{__package__}.{path}")
-    if name.startswith("_") or family == "losses":
+    if name.startswith("_"):
         raise AttributeError(f"`tf.compat.v1` has no {path!r}.")
     found = _CHANGED.get(path) or _in_tensorflow_2(path)
     if not inspect.isfunction(found) or path in ("custom_gradient", "function"):
         return found
-
-    @wraps(found)
-    def renamed(*args: Any, **kwargs: Any) -> Any:
-        return found(*args, **{_OLD_ARGUMENTS.get(key, key): x for key, x in kwargs.items()})
-
     camel = name.removeprefix("reduce_").title().replace("_", "")
-    noted = recorded(renamed, name if name in _LOWER_CASE else _KINDS.get(name, camel))
-    parameters = inspect.signature(found).parameters
-    if any(x.kind is x.VAR_POSITIONAL for x in parameters.values()):
-        return noted
+    return _as_in_version_1(found, name if name in _LOWER_CASE else _KINDS.get(name, camel))
+
+
+def _as_in_version_1(function: Op, kind: str) -> Op:
+    """`function` as an op that also takes the old names of arguments, and `name` by position."""
+    noted, parameters = op(function, kind), inspect.signature(function).parameters
+    is_open = any(x.kind is x.VAR_POSITIONAL for x in parameters.values())
     last = [*parameters, "name"].index("name")
 
-    @wraps(found)
-    def named_by_position(*args: Any, **kwargs: Any) -> Any:
-        is_named = len(args) == last + 1 and isinstance(args[last], str)
-        return (
-            noted(*args[:last], name=args[last], **kwargs) if is_named else noted(*args, **kwargs)
-        )
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        kwargs = {_OLD_ARGUMENTS.get(key, key): x for key, x in kwargs.items()}
+        if not is_open and len(args) == last + 1 and isinstance(args[last], str):
+            return noted(*args[:last], name=args[last], **kwargs)
+        return noted(*args, **kwargs)
 
-    return named_by_position
+    return call

@@ -18,7 +18,7 @@ from kerasish.tf.compat.v1.graphs import (
     in_graph_mode,
     recording_graph,
 )
-from kerasish.tf.compat.v1.recording import recorded
+from kerasish.tf.spelling import op
 
 checkpoint_exists = files.exists
 
@@ -237,14 +237,14 @@ def _decay(schedule: Any) -> Callable[..., Any]:
         return schedule(learning_rate, *args, **kwargs)(global_step)
 
     decayed.__doc__ = f"`schedules.{schedule.__name__}` at `global_step`."
-    return recorded(decayed, schedule.__name__)
+    return op(decayed, schedule.__name__)
 
 
 exponential_decay, inverse_time_decay, polynomial_decay, cosine_decay = (
     _decay(getattr(schedules, f"{name}Decay"))
     for name in ("Exponential", "InverseTime", "Polynomial", "Cosine")
 )
-piecewise_constant = piecewise_constant_decay = recorded(
+piecewise_constant = piecewise_constant_decay = op(
     lambda x, boundaries, values: schedules.PiecewiseConstantDecay(boundaries, values)(x),
     "PiecewiseConstant",
 )

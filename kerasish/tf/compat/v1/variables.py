@@ -18,7 +18,7 @@ from kerasish.tf.compat.v1.graphs import (
     get_default_graph,
     recording_graph,
 )
-from kerasish.tf.compat.v1.recording import recorded
+from kerasish.tf.spelling import op
 
 AUTO_REUSE = "auto_reuse"
 _BY_NAME = "<variables by name>"
@@ -217,4 +217,4 @@ def _first_value(path: str, shape: Any, dtype: Any, initializer: Any, scope: Var
     if isinstance(make, initializers.Initializer) and getattr(make, "seed", 0) is None:
         make = copy.copy(make)
         vars(make)["seed"] = random.global_generator  # It draws when a session initializes.
-    return recorded(lambda: convert(make(tuple(sizes), dtype=dtype)), "value")()
+    return op(lambda: convert(make(tuple(sizes), dtype=dtype)), "value")()
