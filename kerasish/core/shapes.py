@@ -175,6 +175,11 @@ def can_match(a: Size, b: Size) -> bool:
     return a == b or not is_static((a, b))
 
 
+def dims_match(a: Dims, b: Dims) -> bool:
+    """`can_match` for two whole shapes."""
+    return a == b or (len(a) == len(b) and all(map(can_match, a, b)))
+
+
 def common_size(a: Size, b: Size) -> Size:
     """The better known of two sizes that must be equal."""
     return b if isinstance(a, Symbolic) and not isinstance(b, Symbolic) else a

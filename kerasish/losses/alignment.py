@@ -9,14 +9,10 @@ from kerasish import tree
 from kerasish.core import Dims, DType, Tensor, convert
 from kerasish.core.arithmetic import cast, reshape
 from kerasish.core.dtypes import FLOAT64, floatx
-from kerasish.core.shapes import can_match, normalize_axis
+from kerasish.core.shapes import can_match, dims_match, normalize_axis
 from kerasish.core.tensor import Operand
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _same(a: Dims, b: Dims) -> bool:
-    return a == b or (len(a) == len(b) and all(map(can_match, a, b)))
 
 
 def _without_ones(dims: Dims) -> Dims:
@@ -54,7 +50,7 @@ def align_targets(y_true: Any, y_pred: Any) -> Any:
             return y_true
         y_true, y_pred = convert(y_true), convert(y_pred)
     true, predicted = y_true.dims, y_pred.dims
-    if len(true) != len(predicted) and _same(_without_ones(true), _without_ones(predicted)):
+    if len(true) != len(predicted) and dims_match(_without_ones(true), _without_ones(predicted)):
         return reshape(y_true, predicted)
     return y_true
 
@@ -112,14 +108,14 @@ def same_shape(name: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     y_true, y_pred = convert(y_true), convert(y_pred)
     if y_true.dims == y_pred.dims:
         return y_true, y_pred
-    if _same(y_true.dims, (*y_pred.dims, 1)):
+    if dims_match(y_true.dims, (*y_pred.dims, 1)):
         return y_true, as_column(y_pred)
     aligned = align_targets(y_true, y_pred)
-    if not aligned.dims or _same(aligned.dims, y_pred.dims):
+    if not aligned.dims or dims_match(aligned.dims, y_pred.dims):
         return aligned, y_pred
     if not y_pred.dims or not can_match(y_true.dims[0], y_pred.dims[0]):
         fix = "Give each sample one row of targets."
-    elif _same(_without_ones(y_true.dims), _without_ones(y_pred.dims[:-1])):
+    elif dims_match(_without_ones(y_true.dims), _without_ones(y_pred.dims[:-1])):
         fix = (
             "To predict one number, give the last layer 1 unit. If the targets are class "
             'indices, use loss="sparse_categorical_crossentropy".'
@@ -158,9 +154,9 @@ def one_hot_pair(name: str, y_true: Any, y_pred: Any, axis: int = -1) -> tuple[T
     samples = _per_sample_dims(name, y_pred, axis)
     y_true = convert(y_true, y_pred.dtype)
     aligned = align_targets(y_true, y_pred)
-    if _same(aligned.dims, y_pred.dims):
+    if dims_match(aligned.dims, y_pred.dims):
         return aligned, y_pred
-    if not _same(_without_ones(y_true.dims), _without_ones(samples)):
+    if not dims_match(_without_ones(y_true.dims), _without_ones(samples)):
         fix = "Give the last layer one unit per class, and each prediction one row of targets."
     elif name == "categorical_hinge":
         fix = "If these are class indices, encode them with `utils.to_categorical`."
@@ -176,13 +172,13 @@ def label_pair(name: str, y_true: Any, y_pred: Any, axis: int = -1) -> tuple[Ten
     """Class indices in their own dtype, shaped like the float predictions without `axis`."""
     y_true, y_pred = convert(y_true), float_predictions(y_pred)
     samples = _per_sample_dims(name, y_pred, axis)
-    if _same(y_true.dims, samples):
+    if dims_match(y_true.dims, samples):
         return y_true, y_pred
-    if _same(_without_ones(y_true.dims), _without_ones(samples)) or (
+    if dims_match(_without_ones(y_true.dims), _without_ones(samples)) or (
         not samples and y_true.size == 1
     ):
         return reshape(y_true, samples), y_pred
-    if _same(y_true.dims, y_pred.dims) and name.startswith("sparse_"):
+    if dims_match(y_true.dims, y_pred.dims) and name.startswith("sparse_"):
         fix = f'If these are one-hot, use "{name.removeprefix("sparse_")}".'
     else:
         fix = "Give each prediction one class index."

@@ -32,9 +32,13 @@ def _is_eager() -> bool:
     return context.trace is None or context.trace.is_eager
 
 
+def _leaves(structure: Any) -> list[Any]:
+    return [leaf for leaf in tree.flatten(structure) if leaf is not None]
+
+
 def _tensors(structure: Any) -> list[Tensor]:
     """The leaves as tensors, but for those that are `None`."""
-    return [convert(leaf) for leaf in tree.flatten(structure) if leaf is not None]
+    return [convert(leaf) for leaf in _leaves(structure)]
 
 
 def _packed(structure: Any, tensors: Sequence[Tensor]) -> Any:
@@ -76,15 +80,14 @@ def _loop_body(
     step: Callable[[Any, Any], Any], init: Any, xs: Any
 ) -> tuple[Body, list[Tensor], Any]:
     """The trace of `step(carry, row)`, the first carries, and the structure of a step's output."""
-    leaves = [leaf for leaf in tree.flatten(init) if leaf is not None]
+    leaves = _leaves(init)
     starts, rows = _tensors(leaves), [Spec(x.dims[1:], x.dtype) for x in _tensors(xs)]
     seen: list[Any] = []
 
     def flat(*inputs: Tensor) -> list[Tensor]:
         carry, y = step(_packed(init, inputs[: len(starts)]), _packed(xs, inputs[len(starts) :]))
         _expect_same_structure(init, carry, "A loop's first and next values")
-        values = [leaf for leaf in tree.flatten(carry) if leaf is not None]
-        seen[:] = [_like(*pair) for pair in zip(values, starts, strict=True)], y
+        seen[:] = [_like(*pair) for pair in zip(_leaves(carry), starts, strict=True)], y
         return seen[0] + _tensors(y)
 
     while True:
@@ -110,9 +113,8 @@ def _like(value: Any, other: Tensor) -> Tensor:
 def _length_of(sequences: Sequence[Tensor], length: Any) -> Size:
     if any(x.ndim == 0 for x in sequences):
         raise ValueError("A loop goes over the first axis of its inputs, but received a scalar.")
-    sizes = [x.dims[0] for x in sequences] + (
-        [] if length is None else [*arithmetic.as_dims(length)]
-    )
+    sizes = [x.dims[0] for x in sequences]
+    sizes += () if length is None else arithmetic.as_dims(length)
     if not sizes:
         raise ValueError("A loop needs tensors to go over, or a `length`, but received neither.")
     found = sizes[0]
@@ -164,11 +166,7 @@ def scan(
         closed = close(body)
         carries = len(closed.written) + len(starts)
         loop = Scan(closed.graphs[0], size, carries, len(sequences), bool(reverse))
-        if (
-            context.tapes
-            and _is_eager()
-            and any(isinstance(inner, While) for inner in loop.inner())
-        ):
+        if context.tapes and _is_eager() and any(isinstance(x, While) for x in loop.inner()):
             raise While.no_gradient()
     except NotConcrete:
         if not can_unroll or not (_is_eager() or size <= _LONGEST_UNROLLED):
@@ -255,7 +253,7 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
     def flat(function: Callable[[], Any], others: Sequence[Tensor] = ()) -> list[Tensor]:
         results.append(function())
         _expect_same_structure(results[0], results[-1], "The results of the branches")
-        leaves = [leaf for leaf in tree.flatten(results[-1]) if leaf is not None]
+        leaves = _leaves(results[-1])
         tensors.append([*builtins.map(_like, leaves, others)] if others else _tensors(leaves))
         return tensors[-1]
 
@@ -314,11 +312,8 @@ def _while(
                 return carry
             new = step(carry)
             _expect_same_structure(carry, new, "A loop's first and next values")
-            values = [leaf for leaf in tree.flatten(new) if leaf is not None]
-            carry, count = (
-                _packed(state, [*builtins.map(_like, values, _tensors(carry))]),
-                count + 1,
-            )
+            carry = _packed(state, [*builtins.map(_like, _leaves(new), _tensors(carry))])
+            count += 1
         else:
             return carry
         if count:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import Size, Symbolic, Tensor, as_dtype, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, full, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT64
@@ -191,8 +192,7 @@ def triu(x: Any, k: int = 0) -> Tensor:
 
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
     """Each vector repeated over a grid with an axis for each. "xy" swaps the first two axes."""
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f'Received indexing={indexing!r}, but expected "xy" or "ij".')
+    one_of("indexing", indexing, ("xy", "ij"))
     vectors = [convert(vector) for vector in x]
     axes = list(range(len(x)))
     if indexing == "xy":

@@ -8,7 +8,7 @@ from kerasish.core.dtypes import INT32, INT64
 from kerasish.core.errors import notify
 from kerasish.core.primitives.checks import check, is_known_below
 from kerasish.core.settings import settings
-from kerasish.core.shapes import can_match, normalize_axis
+from kerasish.core.shapes import dims_match, normalize_axis
 from kerasish.ops import reductions
 from kerasish.ops.activations import log_softmax, shifted_logits, softplus_parts
 from kerasish.ops.creation import positions
@@ -31,10 +31,6 @@ def _logits(output: Tensor, from_logits: bool, kind: str, axis: int | None) -> T
     return output.logits[2] if output.logits and output.logits[:2] == (kind, axis) else None
 
 
-def _fits(dims: Dims, expected: Dims) -> bool:
-    return len(dims) == len(expected) and all(map(can_match, dims, expected))
-
-
 def _label_shapes(output: Tensor, axis: int) -> tuple[Dims, Dims]:
     """The shape of class indices for `output`: without the class axis, and with it as 1."""
     before, after = output.dims[:axis], output.dims[axis + 1 :]
@@ -50,7 +46,7 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
     """`-target * log(output) - (1 - target) * log(1 - output)`, for each element."""
     output = as_float(output)
     target = convert(target, output.dtype)
-    if not _fits(target.dims, output.dims):
+    if not dims_match(target.dims, output.dims):
         raise ValueError(
             f"binary_crossentropy received targets of shape {target.shape}, but expected shape "
             f"{output.shape}, like the predictions. Give the last layer one unit for each column "
@@ -71,8 +67,8 @@ def categorical_crossentropy(
     """`-sum(target * log(output))` along `axis`. Bare probabilities are normalized and clipped."""
     output = as_float(output)
     target, axis = convert(target, output.dtype), normalize_axis(axis, output.ndim)
-    if not _fits(target.dims, output.dims):
-        if any(_fits(target.dims, dims) for dims in _label_shapes(output, axis)):
+    if not dims_match(target.dims, output.dims):
+        if any(dims_match(target.dims, dims) for dims in _label_shapes(output, axis)):
             fix = 'If these are class indices, use loss="sparse_categorical_crossentropy".'
         else:
             fix = "Give the last layer one unit per class, and each prediction one row of targets."
@@ -112,8 +108,8 @@ def sparse_categorical_crossentropy(
     output, target = as_float(output), convert(target)
     axis = normalize_axis(axis, output.ndim)
     flat, column = _label_shapes(output, axis)
-    if not (_fits(target.dims, flat) or _fits(target.dims, column)):
-        if _fits(target.dims, output.dims):
+    if not (dims_match(target.dims, flat) or dims_match(target.dims, column)):
+        if dims_match(target.dims, output.dims):
             fix = 'If these are one-hot targets, use loss="categorical_crossentropy".'
         else:
             fix = "Give each prediction one class index, and the last layer one unit per class."

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import Size, Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import broadcast_to, cast, concatenate, full, reshape, where
 from kerasish.core.context import context
 from kerasish.core.devices import using
@@ -88,10 +89,8 @@ def _paths_loss(
     counts = _lengths("target_length", target_length, labels)
     ends = _lengths("output_length", output_length, logits)
     labels = where(positions(labels.dims[1]) < counts, labels, blank)
-    problem, valid = (
-        "The label {value} is not among {0} classes",
-        (labels >= 0) & (labels < classes),
-    )
+    problem = "The label {value} is not among {0} classes"
+    valid = (labels >= 0) & (labels < classes)
     labels = check(labels, valid, problem, "Add classes, or shorten `target_length`.", (classes,))
     # The states are the labels, with a blank before, between and after them.
     width = 2 * labels.dims[1] + 1
@@ -184,7 +183,7 @@ def ctc_decode(
     """
     logits, blank = _logits(inputs, mask_index)
     ends, (batch, steps, _) = _lengths("sequence_lengths", sequence_lengths, logits), logits.dims
-    if strategy == "greedy":
+    if one_of("strategy", strategy, ("greedy", "beam_search")) == "greedy":
         best, is_inside = reductions.argmax(logits, -1), positions(steps) < ends
         kept = is_inside & (best != blank)
         kept = kept & (best != _delayed(best, 1, -1)) if merge_repeated else kept
@@ -192,8 +191,6 @@ def ctc_decode(
         return labels[None], -reductions.sum(
             where(is_inside, reductions.max(logits, -1), 0), 1, True
         )
-    if strategy != "beam_search":
-        raise ValueError(f'Received {strategy=}, but expected "greedy" or "beam_search".')
     if not merge_repeated:
         raise NotImplementedError(
             "Beam search always merges the steps that repeat a label, and never labels that have a "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import DType, Size, Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import FLOAT64, floatx
@@ -261,10 +262,8 @@ def correlate(x1: Any, x2: Any, mode: str = "valid") -> Tensor:
         "same": ((short - 1 + is_swapped) // 2, whole - short + 1),
         "valid": (short - 1, whole - 2 * (short - 1)),
     }
-    if mode not in spans:
-        raise ValueError(f"Received {mode=}, but expected one of {list(spans)}.")
-    start, count = spans[mode]
-    return reshape(_convolve((whole,), x1, flip(x2))[start : start + count], (count,))
+    start, length = spans[one_of("mode", mode, spans)]
+    return reshape(_convolve((whole,), x1, flip(x2))[start : start + length], (length,))
 
 
 def _span(size: Any) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import broadcast_to, concatenate, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import INT32
@@ -202,8 +203,7 @@ def _r_gradient(position: int, grad: Tensor, out: Tensor, x: Tensor, mode: str) 
 
 def qr(x: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """`q` with orthonormal columns and upper triangular `r`, whose product is `x`."""
-    if mode not in ("reduced", "complete"):
-        raise ValueError(f'Received {mode=}, but expected "reduced" or "complete".')
+    one_of("mode", mode, ("reduced", "complete"))
     x = _matrices(x, square=False)
     *stack, rows, columns = x.dims
     inner = rows if mode == "complete" else smaller(rows, columns)

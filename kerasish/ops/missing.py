@@ -62,16 +62,14 @@ def nancumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 def nanmax(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`max`, without NaN."""
-    return reductions.max(
-        _filled(x, -math.inf, reductions.all(isnan(x), axis, True)), axis, keepdims
-    )
+    is_empty = reductions.all(isnan(x), axis, True)
+    return reductions.max(_filled(x, -math.inf, is_empty), axis, keepdims)
 
 
 def nanmin(x: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`min`, without NaN."""
-    return reductions.min(
-        _filled(x, math.inf, reductions.all(isnan(x), axis, True)), axis, keepdims
-    )
+    is_empty = reductions.all(isnan(x), axis, True)
+    return reductions.min(_filled(x, math.inf, is_empty), axis, keepdims)
 
 
 def _locate(extreme: Callable[..., Tensor], x: Any, axis: int | None, keepdims: bool) -> Tensor:

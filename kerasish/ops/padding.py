@@ -7,8 +7,8 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core import Size, Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, concatenate
-from kerasish.core.errors import suggest
 from kerasish.core.primitives.views import Pad
 from kerasish.core.shapes import larger
 from kerasish.core.sizes import as_sizes
@@ -60,8 +60,7 @@ def _widths(pad_width: Any, x: Tensor) -> list[tuple[Size, ...]]:
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
     """`x` with `(before, after)` more elements on each axis, filled as in `numpy.pad`."""
-    if mode not in _MODES:
-        raise ValueError(f"Unknown padding mode {mode!r}. {suggest(mode, _MODES)}")
+    one_of("mode", mode, _MODES)
     if constant_values is not None and mode != "constant":
         raise ValueError(f'`constant_values` needs mode="constant", but received mode={mode!r}.')
     x = convert(x)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from kerasish.core import Tensor, convert
+from kerasish.core import Size, Tensor, convert
 from kerasish.core.arithmetic import cast, full, where
 from kerasish.core.dtypes import BOOL, limits
 from kerasish.core.primitives.convolution import WindowMax, Windows
@@ -78,6 +78,20 @@ def average_pool(
     return from_channels_last(cast(out, given.dtype), data_format)
 
 
+def pool_spans(
+    x: Tensor, axis: int, starts: Tensor, stops: Tensor, widest: Size, is_max: bool
+) -> Tensor:
+    """The maximum or mean along `axis` from each of a column of `starts` to its stop."""
+    places = starts + positions(widest)
+    # Shorter windows repeat their last element, which leaves their maximum alone.
+    seen = along(x, axis, elementwise.minimum(places, stops - 1))
+    if is_max:
+        return reductions.max(seen, axis + 1)
+    inside = (places < stops)[:, :, *[None] * (x.ndim - axis - 1)]
+    total = reductions.sum(where(inside, widened(seen), 0), axis + 1)
+    return cast(total / reductions.sum(inside, 1), x.dtype)
+
+
 def _adaptive(
     pool: Callable[..., Tensor], x: Tensor, output_size: Any, data_format: str | None
 ) -> Tensor:
@@ -90,15 +104,7 @@ def _adaptive(
     for axis, (size, count) in enumerate(pairs, 1):
         numbers, widest = positions(count, 0, 2), (size - 1) // count + 2
         starts, stops = numbers * size // count, ((numbers + 1) * size + count - 1) // count
-        places = starts + positions(widest)
-        # Shorter windows repeat their last element, which leaves their maximum alone.
-        seen = along(x, axis, elementwise.minimum(places, stops - 1))
-        if pool is max_pool:
-            x = reductions.max(seen, axis + 1)
-        else:
-            inside = (places < stops)[:, :, *[None] * (x.ndim - axis - 1)]
-            share = 1 / cast(reductions.sum(inside, 1, keepdims=True), x.dtype)
-            x = reductions.sum(where(inside, seen * share, 0), axis + 1)
+        x = pool_spans(x, axis, starts, stops, widest, pool is max_pool)
     return from_channels_last(x, data_format)
 
 

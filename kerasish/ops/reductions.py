@@ -1,6 +1,5 @@
 """Combines the elements along axes."""
 
-import builtins
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -17,7 +16,7 @@ from kerasish.core.primitive import Primitive
 from kerasish.core.primitives.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, Elementwise
 from kerasish.core.primitives.reductions import ArgExtreme, CumulativeSum, Reduce
 from kerasish.core.primitives.views import Broadcast
-from kerasish.core.shapes import can_match, normalize_axes
+from kerasish.core.shapes import dims_match, normalize_axes
 from kerasish.ops.control_flow import associative_scan
 from kerasish.ops.elementwise import exp, isclose, isfinite, log, sqrt, square
 from kerasish.ops.shaping import flat_or_axis, squeeze
@@ -179,7 +178,7 @@ def average(x: Any, axis: Axes = None, weights: Any = None) -> Tensor:
     axes = normalize_axes(axis, x.ndim)
     is_vector = weights.ndim == len(axes) == 1
     expected = (x.dims[axes[0]],) if is_vector else x.dims
-    if weights.ndim != len(expected) or not builtins.all(map(can_match, weights.dims, expected)):
+    if not dims_match(weights.dims, expected):
         raise ValueError(
             f"average received weights of shape {weights.shape} for values of shape {x.shape}. "
             "Give a weight for each element, or one `axis` and a vector as long as it."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, broadcast_to, cast, full, reshape, where
 from kerasish.core.dtypes import INT32
 from kerasish.core.indexing import checked_index
@@ -77,8 +78,7 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
     They replace what is there, the last one winning, unless `reduction` combines them with it:
     "add", "mul", "max" or "min".
     """
-    if reduction not in _REDUCTIONS:
-        raise ValueError(f"Received reduction={reduction!r}; supported are {list(_REDUCTIONS)}.")
+    one_of("reduction", reduction, _REDUCTIONS)
     x, indices = convert(inputs), convert(indices)
     if not indices.ndim or not 1 <= indices.dims[-1] <= x.ndim:
         raise ValueError(
@@ -102,11 +102,7 @@ def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
     updates = convert(updates, x.dtype)
     keys = window(x, start_indices, updates.dims)
     # Whole trailing axes need no indices, and are then copied in runs.
-    while (
-        keys
-        and isinstance(keys[-1], slice)
-        and updates.dims[len(keys) - 1] == x.dims[len(keys) - 1]
-    ):
+    while keys and type(keys[-1]) is slice and updates.dims[len(keys) - 1] == x.dims[len(keys) - 1]:
         keys.pop()
     grid = [
         reshape(positions(size)[key], (updates.dims[axis],) + (1,) * (len(keys) - axis - 1))
@@ -128,9 +124,8 @@ def _segments(combine: Elementwise, data: Any, segment_ids: Any, count: Any) -> 
     ids = check(ids, ids < count, problem, "Raise num_segments, or use -1 to drop a row.", (count,))
     # Rows with negative ids go to one more segment, which is cut off.
     blank = full((count + 1, *data.dims[1:]), neutral(combine, data.dtype), data.dtype)
-    return _combined(combine, blank, data, checked_index(where(ids < 0, count, ids), count + 1))[
-        :count
-    ]
+    places = checked_index(where(ids < 0, count, ids), count + 1)
+    return _combined(combine, blank, data, places)[:count]
 
 
 def segment_sum(

@@ -11,7 +11,14 @@ from kerasish.core import Symbolic, Tensor, as_dtype, convert
 from kerasish.core.arithmetic import as_dims, broadcast_to, concatenate, reshape, transpose
 from kerasish.core.conversion import promote
 from kerasish.core.primitives.views import Iota
-from kerasish.core.shapes import can_match, is_static, larger, normalize_axes, normalize_axis
+from kerasish.core.shapes import (
+    can_match,
+    dims_match,
+    is_static,
+    larger,
+    normalize_axes,
+    normalize_axis,
+)
 from kerasish.ops import tensors
 from kerasish.ops.host import by_numpy
 
@@ -95,8 +102,7 @@ def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     if not len(x):
         raise ValueError("stack needs at least one tensor, but received none.")
     parts = promote(*x)
-    first = parts[0].dims
-    if not all(p.ndim == len(first) and all(map(can_match, p.dims, first)) for p in parts):
+    if not all(dims_match(p.dims, parts[0].dims) for p in parts):
         raise ValueError(f"Cannot stack shapes {[p.dims for p in parts]}: they must be equal.")
     return concatenate([expand_dims(part, axis) for part in parts], axis)
 

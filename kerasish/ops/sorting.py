@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, cast, reshape, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import BOOL, FLOAT64, INT32
-from kerasish.core.errors import suggest
 from kerasish.core.primitives.checks import check
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.primitives.reductions import ArgSort
@@ -189,8 +189,7 @@ def quantile(
 
 def quantile_of(x: Any, q: Any, axis: Axes, method: str, keepdims: bool, skips_nan: bool) -> Tensor:
     """`quantile`, in which NaN is either left out or spreads to the result."""
-    if method not in _METHODS:
-        raise ValueError(f"Unknown quantile method {method!r}. {suggest(method, _METHODS)}")
+    one_of("method", method, _METHODS)
     x, q = as_float(x), convert(q, FLOAT64)
     q = check(q, (q >= 0) & (q <= 1), "Received the quantile {value}", "Expected 0 to 1.")
     axes = normalize_axes(axis, x.ndim)

@@ -7,7 +7,7 @@ from kerasish.core.arithmetic import cast, full, where
 from kerasish.core.conversion import promote
 from kerasish.core.dtypes import INT32
 from kerasish.core.primitives.checks import check
-from kerasish.core.shapes import can_match
+from kerasish.core.shapes import can_match, dims_match
 from kerasish.ops import control_flow, elementwise, reductions
 from kerasish.ops.creation import linspace
 from kerasish.ops.indexing import diagonal
@@ -81,7 +81,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 def psnr(x1: Any, x2: Any, max_val: Any) -> Tensor:
     """The peak signal-to-noise ratio in decibels, over all the elements of two signals."""
     x1, x2 = map(as_float, promote(x1, x2))
-    if x1.ndim != x2.ndim or not all(map(can_match, x1.dims, x2.dims)):
+    if not dims_match(x1.dims, x2.dims):
         raise ValueError(f"psnr received shapes {x1.shape} and {x2.shape}, which must be equal.")
     error = reductions.mean(elementwise.square(widened(x1) - widened(x2)))
     peak = convert(max_val, error.dtype)

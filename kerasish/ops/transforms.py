@@ -9,7 +9,7 @@ from typing import Any
 from kerasish import tree
 from kerasish.core import GradientTape, Size, Tensor, Variable, convert
 from kerasish.core.arithmetic import broadcast_to, full, reshape
-from kerasish.core.shapes import broadcast_dims, can_match
+from kerasish.core.shapes import broadcast_dims, can_match, dims_match
 from kerasish.ops.control_flow import vectorized_map
 from kerasish.ops.creation import copy
 
@@ -56,7 +56,7 @@ def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = Fa
         convert(step, x.dtype) for step, x in zip(tree.flatten(tangents), sources, strict=True)
     ]
     for step, x in zip(steps, sources, strict=True):
-        if step.ndim != x.ndim or not all(map(can_match, step.dims, x.dims)):
+        if not dims_match(step.dims, x.dims):
             raise ValueError(f"Received a tangent of shape {step.shape} for a primal of {x.shape}.")
     # A gradient is linear in the weights of the outputs, and its transpose is the slope.
     with GradientTape(watch_accessed_variables=False) as outer:

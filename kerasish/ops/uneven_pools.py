@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from kerasish.core import Spec, Tensor
-from kerasish.core.arithmetic import cast, reshape, where
+from kerasish.core.arithmetic import reshape
 from kerasish.core.dtypes import INT32, INT64, limits
 from kerasish.core.primitives.convolution import Windows
 from kerasish.core.primitives.host import HostCall
 from kerasish.ops import elementwise, reductions
-from kerasish.ops.creation import arange, positions
+from kerasish.ops.creation import arange
 from kerasish.ops.indexing import take_along_axis
 from kerasish.ops.padding import pad
+from kerasish.ops.pooling import pool_spans
 from kerasish.ops.scattering import segment_sum
-from kerasish.ops.shaping import along
 from kerasish.ops.tensors import as_float, stop_gradient
 from kerasish.ops.windows import checked_padding, padding_widths
 
@@ -50,13 +50,7 @@ def pool_between(x: Tensor, axis: int, cuts: Tensor, overlaps: bool, is_max: boo
     """The maximum or mean between each two `cuts`, whose gaps differ by at most 1."""
     size, count = x.dims[axis], cuts.dims[0] - 1
     stops = elementwise.minimum(cuts[1:, None] + int(overlaps), size)
-    places = cuts[:-1, None] + positions(-(-size // count) + 1 + overlaps)
-    seen = along(x, axis, elementwise.minimum(places, stops - 1))
-    if is_max:
-        return reductions.max(seen, axis + 1)
-    inside = (places < stops)[:, :, *[None] * (x.ndim - axis - 1)]
-    total = reductions.sum(where(inside, seen, 0), axis + 1)
-    return cast(total / reductions.sum(inside, 1), x.dtype)
+    return pool_spans(x, axis, cuts[:-1, None], stops, -(-size // count) + 1 + overlaps, is_max)
 
 
 def _falling_runs(rows: np.ndarray) -> np.ndarray:

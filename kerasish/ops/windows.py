@@ -3,6 +3,7 @@
 from typing import Any
 
 from kerasish.core import Size, Tensor
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import transpose
 from kerasish.core.primitives.views import Pad
 from kerasish.core.settings import settings
@@ -14,11 +15,7 @@ Widths = tuple[tuple[Size, Size], ...]
 def checked_format(data_format: str | None) -> str:
     """`data_format`, or the default one for `None`."""
     name = settings.image_data_format if data_format is None else str(data_format).lower()
-    if name not in ("channels_last", "channels_first"):
-        raise ValueError(
-            f'Received {data_format=}, but expected "channels_last" or "channels_first".'
-        )
-    return name
+    return one_of("data_format", name, ("channels_last", "channels_first"))
 
 
 def checked_padding(padding: str, allows_causal: bool = False) -> str:

@@ -11,7 +11,7 @@ from kerasish.core.arguments import count, fraction, not_negative, optional, pos
 from kerasish.core.context import context
 from kerasish.core.dtypes import FLOAT32, FLOAT64
 from kerasish.core.errors import notify
-from kerasish.core.shapes import can_match
+from kerasish.core.shapes import dims_match
 from kerasish.core.stateless import run_stateless
 from kerasish.optimizers.state import OptimizerState, SlotGroups, wide_dtype
 from kerasish.serialization.configurable import with_parameters
@@ -329,9 +329,7 @@ def _checked(grads: list[Any], weights: list[Variable]) -> Gradients:
             cut = context.lost[1] if id(weight) in context.lost[0] else cut
             continue
         grad = convert(grad, wide_dtype(weight.dtype))
-        if grad.dims != weight.dims and (
-            grad.ndim != weight.ndim or not all(map(can_match, grad.dims, weight.dims))
-        ):
+        if not dims_match(grad.dims, weight.dims):
             raise ValueError(
                 f"Received a gradient of shape {grad.shape} for {weight.path!r}, which has shape "
                 f"{weight.shape}. Give the gradients in the order of the weights."

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasish.core import Size, Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, cast
-from kerasish.core.errors import suggest
 from kerasish.ops import elementwise, indexing
 from kerasish.ops.image.resampling import KERNELS, resample
 from kerasish.ops.padding import pad
@@ -108,8 +108,7 @@ def resize(
 ) -> Tensor:
     """Images brought to `size`, a height and a width, in their own dtype."""
     x, rows, columns, _ = image_axes(images, data_format)
-    if interpolation not in (known := [*KERNELS, "nearest", "area"]):
-        raise ValueError(f"Unknown {interpolation=}. {suggest(interpolation, known)}")
+    one_of("interpolation", interpolation, [*KERNELS, "nearest", "area"])
     if len(dims := as_dims(size)) != 2 or any(type(n) is int and n < 1 for n in dims):
         raise ValueError(f"Received {size=}, but expected a height and a width, both from 1 up.")
     if fill_mode != "constant" or (crop_to_aspect_ratio and pad_to_aspect_ratio):

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from kerasish.core import Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import as_dims, cast, full, reshape
 from kerasish.core.primitives.convolution import Overlap, Windows
 from kerasish.core.shapes import can_match
@@ -81,8 +82,7 @@ def reconstruct_patches(
     reduction: str = "mean",
 ) -> Tensor:
     """Undoes `extract_patches`. Overlaps give their "mean" or "sum", and gaps are zeros."""
-    if reduction not in ("mean", "sum"):
-        raise ValueError(f'Received {reduction=}, but expected "mean" or "sum".')
+    one_of("reduction", reduction, ("mean", "sum"))
     x, is_batch, window, steps = _arguments(patches, size, strides, data_format)
     grid, geometry = x.dims[1:-1], (window, steps, (1,) * len(window))
     covered = tuple((n - 1) * step + w for n, step, w in zip(grid, steps, window, strict=True))

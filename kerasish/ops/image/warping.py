@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kerasish.core import Size, Tensor, convert
+from kerasish.core.arguments import one_of
 from kerasish.core.arithmetic import cast, reshape, where
 from kerasish.core.dtypes import FLOAT64, INT32, INT64
-from kerasish.core.errors import suggest
 from kerasish.core.primitives.gather import Gather
 from kerasish.core.shapes import can_match, is_static
 from kerasish.ops import reductions
@@ -35,10 +35,8 @@ _FILLS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 def check_sampling(interpolation: str, fill_mode: str) -> None:
     """Raises unless these are ways to read between pixels, and beyond the edges."""
-    if interpolation not in (known := ["nearest", "bilinear"]):
-        raise ValueError(f"Unknown {interpolation=}. {suggest(interpolation, known)}")
-    if fill_mode not in _FILLS:
-        raise ValueError(f"Unknown {fill_mode=}. {suggest(fill_mode, _FILLS)}")
+    one_of("interpolation", interpolation, ("nearest", "bilinear"))
+    one_of("fill_mode", fill_mode, _FILLS)
 
 
 def _taps(place: Tensor, size: Size, is_linear: bool, fill_mode: str) -> tuple[list[Any], Tensor]:
@@ -96,17 +94,15 @@ def map_coordinates(
             f"each of the {x.ndim} axes of the inputs, stacked along the first axis."
         )
     way = "bilinear" if order else "nearest"
-    return sample(x[None, ..., None], unstack(places[:, None]), way, fill_mode, fill_value)[
-        0, ..., 0
-    ]
+    out = sample(x[None, ..., None], unstack(places[:, None]), way, fill_mode, fill_value)
+    return out[0, ..., 0]
 
 
 def pixel_grid(x: Tensor) -> tuple[Tensor, Tensor]:
     """The rows `(1, height, 1)` and columns `(1, 1, width)` of channels-last images, as floats."""
     dtype = FLOAT64 if x.dtype is FLOAT64 else "float32"
-    return cast(positions(x.dims[1])[None, :, None], dtype), cast(
-        positions(x.dims[2])[None, None], dtype
-    )
+    rows, columns = (cast(positions(size), dtype) for size in x.dims[1:3])
+    return rows[None, :, None], columns[None, None]
 
 
 def _for_each_image(name: str, values: Any, x: Tensor, shape: tuple[int, ...]) -> Tensor:
