@@ -33,3 +33,4 @@ from kerasish.ops.tensors import *
 from kerasish.ops.transforms import grad
 
 __all__ = offered(globals(), "image", "linalg", "nn", "numpy")
+del offered

@@ -9,6 +9,7 @@ from kerasish.core.conversion import promote
 from kerasish.core.dtypes import INT8, INT32
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.shapes import normalize_axis
+from kerasish.ops.complex import conjugate
 from kerasish.ops.shaping import moveaxis, ravel, stack, unstack
 
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot"]
@@ -54,8 +55,9 @@ def inner(x1: Any, x2: Any) -> Tensor:
 
 
 def vdot(x1: Any, x2: Any) -> Tensor:
-    """The dot product of the flattened tensors."""
-    return arithmetic.matmul(*map(ravel, promote(x1, x2)))
+    """The dot product of the flattened tensors, the first of them conjugated."""
+    x1, x2 = map(ravel, promote(x1, x2))
+    return arithmetic.matmul(conjugate(x1), x2)
 
 
 def outer(x1: Any, x2: Any) -> Tensor:

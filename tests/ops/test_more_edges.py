@@ -126,6 +126,10 @@ def test_eig(executor):
     )
 
 
+def test_vdot_conjugates_its_first_operand():
+    assert_allclose(ops.vdot(Z, Z[::-1] + 1j), np.vdot(Z, Z[::-1] + 1j), 1e-6)
+
+
 def test_complex_arithmetic_is_numpys():
     for call in (
         lambda m, z: m.mean(z * z / (z - 1j) + m.sqrt(z) ** 3),

@@ -14,3 +14,4 @@ from kerasish.ops.image.warping import (
 )
 
 __all__ = offered(globals())
+del offered

@@ -18,3 +18,4 @@ from kerasish.ops.statistics import psnr as psnr
 
 if not TYPE_CHECKING:  # mypy would find no names for `import *`.
     __all__ = offered(globals())
+del offered

@@ -28,3 +28,4 @@ from kerasish.ops.transforms import vectorize as vectorize
 
 if not TYPE_CHECKING:  # mypy would find no names for `import *`.
     __all__ = offered(globals())
+del offered
