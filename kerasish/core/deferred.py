@@ -14,6 +14,7 @@ import numpy as np
 from kerasish.core.context import context
 from kerasish.core.primitive import Primitive, Step, accelerator
 from kerasish.core.primitives.views import Broadcast
+from kerasish.core.shapes import Dims
 from kerasish.core.tensor import LARGE, Tensor
 
 # These bound what is computed again for each reader, and the memory that is held meanwhile.
@@ -23,6 +24,31 @@ _MOST_READS = 12  # Fewer would slow the backward pass of a normalization.
 # A result that holds this many times its own bytes waits only for a while, or else not at all.
 _WASTEFUL, _TOO_WASTEFUL = 4, 16
 _NONE: frozenset[Any] = frozenset()
+
+
+class _Budget:
+    """Says which shapes are worth fusing, since each new one costs plans of about a millisecond.
+
+    A program whose shapes never repeat runs out of credit. A shape's answer stays, and so its bits.
+    """
+
+    MOST_CREDIT, USES_A_CREDIT, MOST_SHAPES, ALWAYS_WORTH = 48, 500, 4096, 1 << 21
+
+    def __init__(self) -> None:
+        self.credit, self.answers = float(self.MOST_CREDIT), dict[Dims, bool]()
+
+    def allows(self, dims: Dims) -> bool:
+        if (answer := self.answers.get(dims)) is None:
+            if len(self.answers) == self.MOST_SHAPES:
+                self.answers.clear()
+            answer = self.answers[dims] = self.credit >= 1 or math.prod(dims) >= self.ALWAYS_WORTH
+            self.credit -= self.credit >= 1
+        elif answer and self.credit < self.MOST_CREDIT:
+            self.credit += 1 / self.USES_A_CREDIT
+        return answer
+
+
+budget = _Budget()
 
 
 class Recipe(NamedTuple):
@@ -89,6 +115,8 @@ def apply(primitive: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
             return None
         specs.append(x.spec)
         if not x.is_small:
+            if not primitive.is_slow and not budget.allows(x.dims):
+                return None
             largest = max(largest, math.prod(x.dims))
             if waiting := x.recipe:
                 ops, inputs = ops.union(waiting.ops, [id(x)]), inputs | waiting.inputs

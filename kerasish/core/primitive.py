@@ -52,6 +52,8 @@ class Primitive:
     # With a large operand, see `deferred`: whether it runs in one kernel with what its operands
     # wait for, and whether its own result can wait. A view of computed values is left to NumPy.
     fuses = can_wait = is_view = False
+    # Whether its NumPy rule takes longer than planning a kernel for a large operand.
+    is_slow = False
     # Whether NumPy and native code give the same bits.
     is_exact = False
 

@@ -22,9 +22,15 @@ from tests.executors.fuzzing import HarshProgram
 X = np.random.default_rng(0).normal(size=(300, 256)).astype("float32")
 
 
+@pytest.fixture(autouse=True)
+def fresh_budget(monkeypatch):
+    monkeypatch.setattr(deferred, "budget", deferred._Budget())
+
+
 def set_threshold(monkeypatch, size):
     for module in tensor, deferred, random_bits:
         monkeypatch.setattr(module, "LARGE", size)
+    deferred.budget.ALWAYS_WORTH = size
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -156,3 +162,13 @@ def test_what_a_py_function_keeps_outlives_the_compiled_step(executor):
     for number in range(3):
         step(X + number)
     assert_allclose(kept, [(X + number + 1) * 2 for number in range(3)])
+
+
+def test_shapes_that_never_repeat_stop_waiting_and_those_that_do_go_on():
+    def waits(rows):
+        return (convert(np.ones((rows, 256), "float32")) + 1).recipe is not None
+
+    first = [waits(rows) for rows in range(300, 400)]
+    assert first == [True] * 48 + [False] * 52
+    assert all(waits(300) for _ in range(600))
+    assert (waits(399), waits(400)) == (False, True)

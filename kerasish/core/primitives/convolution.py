@@ -70,7 +70,7 @@ class Overlap(_Sliding):
 
     space: Dims
 
-    fuses = True
+    fuses = is_slow = True
 
     def infer(self, windows: Spec) -> Spec:
         found, expected = windows.dims[1:-1], (*self.places(self.space), *self.window)

@@ -47,7 +47,7 @@ class Scatter(Primitive):
 
     add: bool
 
-    fuses = True
+    fuses = is_slow = True
 
     def infer(self, x: Spec, updates: Spec, *indices: Spec) -> Spec:
         expected = Gather().infer(x, *indices).dims
