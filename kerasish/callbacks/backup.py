@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish.atomic import atomic_path
 from kerasish.callbacks.base import Logs
 from kerasish.callbacks.checkpoint import Periodic
 from kerasish.core import as_dtype
@@ -36,11 +37,8 @@ def _write_state(path: Path, state: dict[str, Any]) -> None:
         return {"__array__": [name, array.dtype.name, array.shape]}
 
     text = json.dumps(state | {"version": _VERSION}, default=put)
-    with open(unfinished := path.with_suffix(".unfinished"), "wb") as file:
-        np.savez(file, state=np.frombuffer(text.encode(), np.uint8), **arrays)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    with atomic_path(path) as unfinished:
+        np.savez(unfinished, state=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 def _read_state(path: Path) -> Any:

@@ -125,14 +125,7 @@ class LambdaCallback(Callback):
         on_train_batch_end: Callable[..., Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        kwargs.update(
-            on_epoch_begin=on_epoch_begin,
-            on_epoch_end=on_epoch_end,
-            on_train_begin=on_train_begin,
-            on_train_end=on_train_end,
-            on_train_batch_begin=on_train_batch_begin,
-            on_train_batch_end=on_train_batch_end,
-        )
+        kwargs |= {name: hook for name, hook in locals().items() if name in _HOOKS}
         for name, value in kwargs.items():
             if name.startswith("on_") and name not in _HOOKS:
                 raise TypeError(f"LambdaCallback has no hook {name!r}. {suggest(name, _HOOKS)}")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish.atomic import atomic_path
 from kerasish.callbacks.base import Callback
 
 # A spreadsheet takes text that starts with one of these for a formula.
@@ -74,10 +75,8 @@ class CSVLogger(Callback):
         header += [name for name in names if name not in header]
         rows = [row + ["NA"] * (len(header) - len(row)) for row in rows]
         if rows:  # They must outlast a kill.
-            target = os.path.realpath(self.filename)
-            self._write(f"{target}.unfinished", "w", [header, *rows])
-            os.chmod(f"{target}.unfinished", os.stat(target).st_mode)
-            os.replace(f"{target}.unfinished", target)
+            with atomic_path(self.filename) as unfinished:
+                self._write(unfinished, "w", [header, *rows])
         else:
             self._write(self.filename, "w", [header])
         self._header, self._rows = header, len(rows)

@@ -11,6 +11,7 @@ import numpy as np
 from kerasish import keras2
 from kerasish.callbacks.base import Callback
 from kerasish.core import Variable, convert
+from kerasish.core.arguments import below_one
 from kerasish.core.context import recording_into
 from kerasish.core.errors import suggest
 from kerasish.core.stateless import StatelessScope
@@ -213,14 +214,6 @@ def panels_for(argument: str, names: Names, logged: Iterable[str]) -> list[str]:
     return [*dict.fromkeys(name.removeprefix("val_") for name in found)]
 
 
-def check_smoothing(smoothing: Any) -> None:
-    """Raises unless it can be the weight of a neighbouring epoch."""
-    if not 0 <= smoothing < 1:
-        raise ValueError(
-            f"Received {smoothing=}, but expected a number from 0 to below 1, like 0.6."
-        )
-
-
 def draw(
     histories: Mapping[str, History],
     metrics: Names | None = None,
@@ -235,7 +228,7 @@ def draw(
     """`History.plot` for runs by their labels. Only a figure that `is_shown` goes to pyplot."""
     from kerasish.plotting.curves import Run, plot_curves  # matplotlib is slow to import.
 
-    check_smoothing(smoothing)
+    below_one("smoothing", smoothing)
     runs = []
     for label, history in histories.items():
         if not (curves := history._curves()):

@@ -7,6 +7,7 @@ from typing import Any
 
 from kerasish.callbacks.base import Callback
 from kerasish.callbacks.monitor import Monitor
+from kerasish.core.arguments import below_one
 
 
 def _learning_rate(callback: Callback) -> float:
@@ -66,9 +67,7 @@ class ReduceLROnPlateau(Monitor):
         super().__init__(monitor, mode, kwargs.pop("epsilon", min_delta))  # Its name in Keras 2.
         for name in kwargs:
             raise TypeError(f"ReduceLROnPlateau has no argument {name!r}.")
-        if not 0 <= factor < 1:
-            raise ValueError(f"Received factor={factor}, but expected a number from 0 to below 1.")
-        self.factor, self.patience, self.verbose = factor, patience, verbose
+        self.factor, self.patience, self.verbose = below_one("factor", factor), patience, verbose
         self.cooldown, self.min_lr = cooldown, min_lr
         self.wait = self.cooldown_counter = 0
 

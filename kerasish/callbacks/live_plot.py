@@ -6,9 +6,10 @@ from time import perf_counter
 from typing import Any
 
 from kerasish.callbacks.base import Callback
-from kerasish.callbacks.history import Names, check_smoothing, draw, panels_for
+from kerasish.callbacks.history import Names, draw, panels_for
 from kerasish.callbacks.monitor import Monitor
 from kerasish.callbacks.progress import in_notebook
+from kerasish.core.arguments import below_one
 from kerasish.core.errors import notify
 
 _FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp"
@@ -44,14 +45,9 @@ class LivePlot(Callback):
             )
         if not interval >= 0:
             raise ValueError(f"Received {interval=}, but expected a number of seconds.")
-        check_smoothing(smoothing)
         self.path, self.metrics, self.interval = path, metrics, interval
-        self.log_scale, self.smoothing, self.monitor, self.mode = (
-            log_scale,
-            smoothing,
-            monitor,
-            mode,
-        )
+        self.log_scale, self.smoothing = log_scale, below_one("smoothing", smoothing)
+        self.monitor, self.mode = monitor, mode
 
     def _expect(self, names: list[str] | None, validates: bool) -> None:
         if names is None:

@@ -5,34 +5,18 @@ from typing import Any
 
 from kerasish import keras2
 from kerasish.callbacks.base import Callback, Logs
+from kerasish.core.arguments import one_of
 from kerasish.core.errors import suggest
 from kerasish.naming import snake_case
 
 # Words in the name of a metric or of its class.
 _RISING = {
-    "acc",
-    "accuracy",
-    "auc",
-    "precision",
-    "recall",
-    "f1",
-    "r2",
-    "r2score",
-    "iou",
-    "similarity",
-}
+    "acc", "accuracy", "auc", "precision", "recall", "f1", "r2", "r2score", "iou", "similarity",
+}  # fmt: skip
 _FALLING = {
-    "loss",
-    "error",
-    "mse",
-    "mae",
-    "rmse",
-    "crossentropy",
-    "hinge",
-    "poisson",
-    "divergence",
+    "loss", "error", "mse", "mae", "rmse", "crossentropy", "hinge", "poisson", "divergence",
     "huber",
-}
+}  # fmt: skip
 
 
 class Monitor(Callback):
@@ -42,9 +26,8 @@ class Monitor(Callback):
     _is_rising: bool | None = None
 
     def __init__(self, monitor: str, mode: str, min_delta: float) -> None:
-        if mode not in ("auto", "min", "max"):
-            raise ValueError(f'Received mode={mode!r}, but expected "auto", "min" or "max".')
-        self.monitor, self.mode, self.min_delta = monitor, mode, abs(min_delta)
+        self.monitor, self.min_delta = monitor, abs(min_delta)
+        self.mode = one_of("mode", mode, ("auto", "min", "max"))
         self.best: float | None = None
 
     def _expect(self, names: list[str] | None, validates: bool) -> None:
