@@ -1,6 +1,5 @@
 """What the loss and the metric that wrap a plain function have in common."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ from kerasish import serialization
 from kerasish.core import DType, convert
 from kerasish.losses.alignment import as_column, cast_predictions, for_user_code
 from kerasish.losses.weighting import rank_of
-from kerasish.serialization.configurable import with_parameters
+from kerasish.serialization.configurable import set_default_name
 
 
 def arguments_in(names: dict[str, Any]) -> dict[str, Any]:
@@ -26,10 +25,8 @@ class WrapsFunction(serialization.Configurable):
         """A class `of` one function has the default `name`, or else that function's."""
         super().__init_subclass__(**kwargs)
         if of is not None:
-            shown = dict(inspect.signature(cls.__init__).parameters)
-            shown["name"] = shown["name"].replace(default=name or of.__name__)
             cls._function = staticmethod(of)
-            cls.__init__ = with_parameters(cls.__init__, [*shown.values()])  # type: ignore[method-assign]
+            set_default_name(cls, name or of.__name__)
 
     def _wrap(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
         if not callable(fn):

@@ -9,6 +9,7 @@ from kerasish.core import DType, Tensor, convert
 from kerasish.core.arguments import not_negative, positive
 from kerasish.core.dtypes import FLOAT32, FLOAT64, floatx
 from kerasish.core.errors import notify
+from kerasish.serialization.configurable import set_default_name
 
 
 class LearningRateSchedule(serialization.Configurable):
@@ -28,13 +29,18 @@ def _as_float(value: Any) -> Tensor:
 
 
 class _PeriodicDecay(LearningRateSchedule):
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if _PeriodicDecay in cls.__bases__:
+            set_default_name(cls, cls.__name__)
+
     def __init__(
         self,
         initial_learning_rate: float,
         decay_steps: float,
         decay_rate: float,
-        staircase: bool,
-        name: str,
+        staircase: bool = False,
+        name: str = "",
     ) -> None:
         self.initial_learning_rate = initial_learning_rate
         self.decay_steps = positive("decay_steps", decay_steps)
@@ -48,32 +54,12 @@ class _PeriodicDecay(LearningRateSchedule):
 class ExponentialDecay(_PeriodicDecay):
     """`initial * decay_rate ** (step / decay_steps)`; `staircase` rounds the power down."""
 
-    def __init__(
-        self,
-        initial_learning_rate: float,
-        decay_steps: float,
-        decay_rate: float,
-        staircase: bool = False,
-        name: str = "ExponentialDecay",
-    ) -> None:
-        super().__init__(initial_learning_rate, decay_steps, decay_rate, staircase, name)
-
     def __call__(self, step: Any) -> Tensor:
         return self.initial_learning_rate * self.decay_rate ** self._periods(step)
 
 
 class InverseTimeDecay(_PeriodicDecay):
     """`initial / (1 + decay_rate * step / decay_steps)`; `staircase` rounds the quotient down."""
-
-    def __init__(
-        self,
-        initial_learning_rate: float,
-        decay_steps: float,
-        decay_rate: float,
-        staircase: bool = False,
-        name: str = "InverseTimeDecay",
-    ) -> None:
-        super().__init__(initial_learning_rate, decay_steps, decay_rate, staircase, name)
 
     def __call__(self, step: Any) -> Tensor:
         return self.initial_learning_rate / (1 + self.decay_rate * self._periods(step))

@@ -39,6 +39,13 @@ def with_parameters(init: Callable[..., None], shown: Sequence[inspect.Parameter
     return construct
 
 
+def set_default_name(cls: Any, name: str) -> None:
+    """Gives `cls` the constructor of its base, with another default for the argument `name`."""
+    shown = dict(inspect.signature(cls.__init__).parameters)
+    shown["name"] = shown["name"].replace(default=name)
+    cls.__init__ = with_parameters(cls.__init__, [*shown.values()])
+
+
 def _snapshot(value: Any, outer: tuple[int, ...] = ()) -> Any:
     """A copy of nested lists and dicts, which the constructor or its caller may go on to change."""
     if type(value) not in (list, tuple, dict) or id(value) in outer:
