@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ FUNCTIONS |= {
     "argmin": lambda x, axis=-1: ops.cast(ops.argmin(x, axis), "int64"),
     "batch_flatten": lambda x: ops.reshape(x, (x.dims[0], -1)),
     "batch_get_value": lambda tensors: [np.array(x)[()] for x in tensors],
-    "batch_set_value": lambda tuples: [set_value(*pair) for pair in tuples],
+    "batch_set_value": lambda tuples: list(starmap(set_value, tuples)),
     "cast_to_floatx": lambda x: (convert if ops.is_tensor(x) else np.asarray)(x, config.floatx()),
     "concatenate": lambda tensors, axis=-1: ops.concatenate(tensors, axis),
     "conv1d": _convolution(1),

@@ -219,7 +219,9 @@ def image_gradients(image: Any) -> tuple[Tensor, ...]:
 @op
 def total_variation(images: Any) -> Tensor:
     """For each image, the sum of the absolute differences of neighbouring pixels."""
-    down, across = (ops.sum(abs(ops.diff(_images(images), axis=a)), _IMAGE) for a in (-3, -2))
+    x = _images(images)
+    x = ops.cast(x, "int64") if x.dtype.kind == "u" else x  # A difference may be negative.
+    down, across = (ops.sum(abs(ops.diff(x, axis=axis)), _IMAGE) for axis in (-3, -2))
     return down + across
 
 

@@ -120,12 +120,10 @@ def add_n(inputs: Sequence[Any]) -> Tensor:
 accumulate_n = add_n
 
 
-def _reduction(function: Op) -> Op:
-    """`function`, with its result in the dtype of its input."""
-
+def _reduction(function: Op, keeps_dtype: bool = False) -> Op:
     def reduce(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-        x = convert(input_tensor)
-        return ops.cast(function(x, as_sizes(axis), keepdims), x.dtype)
+        out = function(x := convert(input_tensor), as_sizes(axis), keepdims)
+        return ops.cast(out, x.dtype) if keeps_dtype else out
 
     reduce.__name__, reduce.__doc__ = f"reduce_{function.__name__.strip('_')}", function.__doc__
     return op(reduce)
@@ -152,15 +150,15 @@ def _min(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     return ops.min(x, axis, keepdims, limits(x.dtype)[1] if x.size == 0 else None)
 
 
-reduce_sum, reduce_prod, reduce_mean = map(_reduction, (ops.sum, ops.prod, _mean))
-reduce_max, reduce_min = map(_reduction, (_max, _min))
-reduce_all, reduce_any, reduce_std, reduce_variance, reduce_logsumexp, reduce_euclidean_norm = (
-    spell(function, "input_tensor", axis=None, keepdims=False)
-    for function in (
-        *(ops.all, ops.any, ops.std, ops.var, ops.logsumexp),
-        lambda x, axis, keepdims: ops.norm(x, None, axis, keepdims),
-    )
-)
+def _euclidean_norm(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    """The root of the sum of the squares."""
+    return ops.norm(x, None, axis, keepdims)
+
+
+reduce_sum, reduce_prod, reduce_mean = (_reduction(f, True) for f in (ops.sum, ops.prod, _mean))
+reduce_max, reduce_min, reduce_all, reduce_any = map(_reduction, (_max, _min, ops.all, ops.any))
+reduce_std, reduce_variance = _reduction(ops.std), _reduction(ops.var)
+reduce_logsumexp, reduce_euclidean_norm = _reduction(ops.logsumexp), _reduction(_euclidean_norm)
 
 
 @op
@@ -168,7 +166,7 @@ def count_nonzero(
     input: Any, axis: Any = None, keepdims: bool | None = None, dtype: Any = INT64
 ) -> Tensor:
     """How many elements are not zero, or not the empty string."""
-    x = convert(input)
+    x, axis = convert(input), as_sizes(axis)
     return ops.cast(ops.sum(x != (b"" if x.dtype.kind == "s" else 0), axis, bool(keepdims)), dtype)
 
 

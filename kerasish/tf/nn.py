@@ -8,7 +8,6 @@ from kerasish.core import GradientTape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.dtypes import limits
 from kerasish.lazy import namespace
-from kerasish.losses.weighting import against
 from kerasish.ops.uneven_pools import falling_fit
 from kerasish.tf.math import (
     approx_max_k,
@@ -59,7 +58,7 @@ __getattr__ = left_out("nn")
 relu, relu6, elu, selu = (spell(f, "features") for f in (ops.relu, ops.relu6, ops.elu, ops.selu))
 leaky_relu = spell(ops.leaky_relu, "features", alpha=0.2)
 gelu = spell(ops.gelu, "features", approximate=False)
-silu = swish = spell(lambda x, beta: ops.silu(ops.multiply(x, beta)) / beta, "features", beta=1.0)
+silu = swish = spell(lambda x, beta: x * ops.sigmoid(ops.multiply(x, beta)), "features", beta=1.0)
 crelu = spell(
     lambda x, axis: ops.relu(ops.concatenate([x, ops.negative(x)], axis)), "features", axis=-1
 )
@@ -102,6 +101,8 @@ def compute_average_loss(
     per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
 ) -> Tensor:
     """The sum of the weighted losses, divided by the batch size."""
+    from kerasish.losses.weighting import against  # Importing every loss takes 7 ms.
+
     losses = convert(per_example_loss)
     weights = convert(1 if sample_weight is None else sample_weight, losses.dtype)
     total = ops.sum(losses * against(losses, weights))

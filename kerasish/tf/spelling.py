@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, NoReturn
+from typing import Any
 
 from kerasish.core.context import context
 
@@ -62,10 +62,3 @@ def only(name: str, value: Any, *supported: Any) -> None:
     if value not in supported:
         choices = " or ".join(map(repr, supported))
         raise NotImplementedError(f"{name}={value!r} is not supported; only {choices} is.")
-
-
-def refuse_ragged(what: str, alternative: str) -> NoReturn:
-    """Raises for a result that would be a ragged or a sparse tensor."""
-    raise NotImplementedError(
-        f"{what} would give a ragged or sparse tensor, and those are not supported. {alternative}"
-    )

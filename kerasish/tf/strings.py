@@ -26,7 +26,7 @@ from kerasish.ops.text import (
 )
 from kerasish.tf.missing import left_out
 from kerasish.tf.printing import filled, formatted
-from kerasish.tf.spelling import Op, only, op, refuse_ragged, spell
+from kerasish.tf.spelling import Op, only, op, spell
 
 # This is also spelled without `strings`.
 __all__ = ["as_string"]
@@ -166,9 +166,10 @@ def _one(input: Any, name: str) -> bytes:
     """The only string. The sizes that follow from it depend on the data, so this runs eagerly."""
     x = as_text(input)
     if x.ndim:
-        refuse_ragged(
-            f"{name} of several strings",
-            "Apply it to one string at a time, as in `Dataset.map`, and then use `padded_batch`.",
+        raise NotImplementedError(
+            f"{name} of several strings would give a ragged or sparse tensor, and those are not "
+            "supported. Apply it to one string at a time, as in `Dataset.map`, and then use "
+            "`padded_batch`."
         )
     return x.item()
 

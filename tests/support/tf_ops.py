@@ -218,6 +218,7 @@ tf.linalg.diag(i, k=-1, num_cols=4, padding_value=9)[1:], tf.linalg.set_diag(n, 
 tf.foldl(tf.add, x[:0], p[0]), tf.foldr(tf.subtract, x), tf.foldl(tf.add, x[0, :0], 1.0) => p[0], x[2] - x[1] - x[0], np.float32(1)
 ! tf.foldl(lambda a, b: tf.concat([a, b], 0), x, x[0, :0]) => x.ravel()
 tf.nn.compute_average_loss(x[:, :3], p[:, 0]) => (x[:, :3] * p[:, :1]).sum() / 3
+tf.nn.silu(x, 0.0), tf.reduce_logsumexp(x, tf.constant([0])), tf.math.count_nonzero(n, tf.constant([0])) => x / 2, np.log(np.exp(x).sum(0)), (n != 0).sum(0)
 tf.nn.embedding_lookup([x], i), tf.nn.max_pool2d(images - 5, 2, 2, [[0, 0], [1, 1], [1, 0], [0, 0]])[:, 0, 0] => x[i], images[:, 0, 0] - 5
 tf.math.squared_difference(tf.complex(x, p), tf.complex(x, 2 * p)) => np.complex64(p * p)
 tf.strings.ngrams(["a", "b"], [1, 2], pad_values=("<", ">")) => np.array([b"a", b"b", b"< a", b"a b", b"b >"], object)

@@ -218,3 +218,7 @@ def test_print_puts_each_value_at_its_key(capsys):
     pair, one, two = namedtuple("Pair", "x y"), tf.constant(1), tf.constant(["a"])
     tf.print(pair({"b": one, "a": two}, 3), {"b": one, "a": None})
     assert capsys.readouterr().err == """Pair(x={'b': 1, 'a': ["a"]}, y=3) {'a': None, 'b': 1}\n"""
+
+
+def test_the_variation_of_bytes_does_not_wrap_around():
+    assert tf.image.total_variation(np.uint8([[[9], [0]]])) == 9

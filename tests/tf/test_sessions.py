@@ -368,3 +368,7 @@ def test_resizing_lines_up_the_corners(options, expected):
     x = tf.placeholder(tf.float32, [None, None, None, 1])
     out = tf.image.resize_images(x, [1, 4], *options)
     assert_allclose(out.eval({x: [[[[0], [6]]]]}).ravel(), expected, rtol=1e-6)
+
+
+def test_poisson_takes_its_mean_first():
+    assert tf.random_poisson(0, [2]).eval().tolist() == [0, 0]

@@ -133,8 +133,15 @@ _CHANGED: dict[str, Any] = {
         "labels logits",
         axis=-1,
     ),
+    "random.poisson": spell(
+        lambda lam, shape, *rest: tf.random.poisson(shape, lam, *rest),
+        "lam shape",
+        dtype="float32",
+        seed=None,
+    ),
     "nn.xw_plus_b": spell(lambda x, kernel, bias: tf.matmul(x, kernel) + bias, "x weights biases"),
 }
+_CHANGED["random_poisson"] = _CHANGED["random.poisson"]
 _CHANGED["image.resize_images"] = _CHANGED["image.resize"]
 
 
