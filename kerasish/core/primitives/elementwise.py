@@ -230,6 +230,7 @@ _INEXACT += SIGN, RELU, MAXIMUM, MINIMUM, FLOOR_DIVIDE, MOD
 for _each in {*BY_NAME.values()} - {IDENTITY, POWER, ARCTAN2}:
     _each.fuses = _each.can_wait = True
     _each.is_exact = _each not in _INEXACT
+del _each
 STOP_GRADIENT.is_view = True
 
 
