@@ -60,6 +60,7 @@ def _widths(pad_width: Any, x: Tensor) -> list[tuple[Size, ...]]:
 
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
     """`x` with `(before, after)` more elements on each axis, filled as in `numpy.pad`."""
+    mode = mode.lower() if isinstance(mode, str) else mode  # TensorFlow's are in capitals.
     one_of("mode", mode, _MODES)
     if constant_values is not None and mode != "constant":
         raise ValueError(f'`constant_values` needs mode="constant", but received mode={mode!r}.')
