@@ -29,13 +29,19 @@ stack = spell(ops.stack, "values", axis=0)
 unstack = spell(ops.unstack, "value", num=None, axis=0)
 repeat = spell(ops.repeat, "input repeats", axis=None)
 roll = spell(ops.roll, "input shift axis")
-cast = spell(ops.cast, "x dtype")
 identity = spell(ops.copy, "input")
 stop_gradient = spell(ops.stop_gradient, "input")
 saturate_cast = spell(ops.saturate_cast, "value dtype")
 tensordot = spell(ops.tensordot, "a b axes")
 einsum = op(ops.einsum)
 meshgrid = op(ops.meshgrid)
+
+
+@op
+def cast(x: Any, dtype: Any) -> Tensor:
+    """`x` converted to `dtype`. Complex numbers give their real part, as in TensorFlow."""
+    is_complex = getattr(getattr(x, "dtype", None), "kind", None) == "c"
+    return ops.cast(ops.real(x) if is_complex and as_dtype(dtype).kind in "fiu" else x, dtype)
 
 
 @op
@@ -91,7 +97,7 @@ range = spell(ops.arange, "start", limit=None, delta=1, dtype=None)
 
 
 @op
-def linspace(start: Any, stop: Any, num: Any, axis: int = 0) -> Tensor:
+def linspace(start: Any, stop: Any, num: Any, name: Any = None, axis: int = 0) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`; float64 between integers."""
     dtype = promote(start, stop)[0].dtype
     return ops.linspace(start, stop, num, dtype=dtype if dtype.kind == "f" else "double", axis=axis)

@@ -1,9 +1,9 @@
 """The element types, by TensorFlow's names."""
 
 from kerasish.core import dtypes as _dtypes
-from kerasish.core.arithmetic import cast as cast
 from kerasish.core.dtypes import DType as DType
 from kerasish.core.dtypes import as_dtype as as_dtype
+from kerasish.tf.arrays import cast as cast
 
 __all__ = [
     "bfloat16", "bool", "double", "float16", "float32", "float64", "half", "int8", "int16", "int32",
