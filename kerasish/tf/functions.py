@@ -128,6 +128,9 @@ class Function:
             bound = self.bind(args, kwargs)
             args, kwargs = bound.args, bound.kwargs
         if (specs := self.input_signature) is not None:
+            if len(args) < len(specs):
+                (bound := self.bind(args, kwargs)).apply_defaults()
+                args, kwargs = bound.args, bound.kwargs
             args = (*_conformed(specs, args[: len(specs)]), *args[len(specs) :])
         if context.trace:
             return self._inside_trace(args, kwargs)
