@@ -15,6 +15,7 @@ import numpy as np
 
 from kerasish import tree
 from kerasish.core import Tensor
+from kerasish.core.errors import notify
 from kerasish.data import sources, streams
 from kerasish.data.arguments import (
     at_least,
@@ -66,13 +67,14 @@ class Dataset(Pipeline):
     ragged_batch = sparse_batch = _unsupported(
         "ragged_batch or sparse_batch", "Use `padded_batch`."
     )
-    ignore_errors = _unsupported("ignore_errors", "`filter` the bad elements out before the `map`.")
     rejection_resample = _unsupported("rejection_resample", "Use `sample_from_datasets`.")
     choose_from_datasets = _unsupported("choose_from_datasets", "Use `from_generator`.")
     group_by_window = _unsupported("group_by_window", "Use `bucket_by_sequence_length`.")
 
     # The compiled function of a `map` whose order of calls does not matter.
     _moved: Mapper | None = None
+    # The function of any `map`.
+    _mapper: Mapper | None = None
     _options: Options | None = None
 
     def _then(
@@ -116,8 +118,26 @@ class Dataset(Pipeline):
             trace and (lambda _: trace.forms),
             not mapper.is_pure,
         )
-        result._moved = mapper if mapper.is_pure else None
+        result._mapper, result._moved = mapper, mapper if mapper.is_pure else None
         return result
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> "Dataset":
+        """Leaves out the elements whose values or files the `map` just before it fails on."""
+        if (mapper := self._mapper) is None:
+            raise NotImplementedError("Put `ignore_errors` right after the `map` that may fail.")
+
+        def survivors(blocks: Blocks) -> Blocks:
+            for single in (single for block in blocks for single in block.pieces(1)):
+                try:
+                    _, results = next(mapper.pairs(iter([single])))
+                except (ValueError, OSError) as error:
+                    if log_warning:
+                        notify(f"`ignore_errors` left out an element: {error}")
+                else:
+                    yield results
+
+        source: Any = self._inputs[0]
+        return source._then(survivors, None, mapper.trace and (lambda _: self._forms), True)
 
     def _judged(self, predicate: Function, stops: bool) -> "Dataset":
         mapper = Mapper(predicate, self._sure_forms)

@@ -39,7 +39,7 @@ class Pipeline:
     # What a compiled function could read from a dataset is refused when it tries.
     _unguarded = frozenset(
         {"_blocks", "_count", "_derive", "_inputs", "_is_sure", "_forms", "_passes", "_is_slow"}
-        | {"_moved", "_options", "_role", "_sample", "_shard"}
+        | {"_mapper", "_moved", "_options", "_role", "_sample", "_shard"}
     )
     # How many shuffled passes have begun.
     _passes = 0

@@ -60,6 +60,7 @@ class experimental:
     make_csv_dataset = staticmethod(make_csv_dataset)
     sample_from_datasets = staticmethod(Dataset.sample_from_datasets)
     bucket_by_sequence_length = staticmethod(_for_apply(Dataset.bucket_by_sequence_length))
+    ignore_errors = staticmethod(_for_apply(Dataset.ignore_errors))
     scan = staticmethod(_for_apply(Dataset.scan))
     take_while = staticmethod(_for_apply(Dataset.take_while))
     unbatch = staticmethod(_for_apply(Dataset.unbatch))
