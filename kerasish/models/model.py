@@ -86,6 +86,11 @@ class Model(Storable, StateAsValues, Trainable, Layer):
         # Each input has a dtype of its own, which `call` knows.
         return tree.map_structure(lambda x: as_tensor(x, None), inputs)
 
+    def build_for(self, inputs: Any, **kwargs: Any) -> None:
+        # A model that only has steps, such as a GAN, has no `call` to trace.
+        if self._layer_graph is not None or type(self).call is not Model.call:
+            super().build_for(inputs, **kwargs)
+
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         """The computation: that of the graph, unless a subclass has its own."""
         if (graph := self._layer_graph) is None:

@@ -8,6 +8,7 @@ import numpy as np
 from kerasish import tree
 from kerasish.core import Shape
 from kerasish.layers.input_spec import BATCH_HINT, fits
+from kerasish.serialization import is_ours
 from kerasish.training.cells import LazyRows, as_array, is_plain, should_stay_lazy
 from kerasish.training.outputs import symbolic
 from kerasish.training.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
@@ -59,15 +60,20 @@ def _packed(
         sample_weight = _as_arrays(sample_weight, "sample_weight", found, model, "outputs")
     rows = len(found[0])
     for array in found:
-        if len(array) != rows and not (is_batch and _counts_several_things(x)):
+        if len(array) != rows and not (is_batch and _counts_several_things(model, x)):
             raise ValueError(_describe_lengths(x=x, y=y, sample_weight=sample_weight))
     if not rows:
         raise ValueError(f"Received x of shape {found[0].shape}, but expected at least one row.")
     return pack_x_y_sample_weight(x, y, sample_weight)
 
 
-def _counts_several_things(x: Any) -> bool:
-    """Whether inputs differ in length, as a graph's nodes and edges do, and cannot broadcast."""
+def _counts_several_things(model: Any, x: Any) -> bool:
+    """Whether inputs differ in length, as a graph's nodes and edges do, and cannot broadcast.
+
+    A step of the user's own may take anything, such as labelled and unlabelled images.
+    """
+    if not (is_ours(model.train_step) and is_ours(model.test_step)):
+        return True
     lengths = {len(array) for array in tree.flatten(x) if array is not None}
     return len(lengths) > 1 and 1 not in lengths
 

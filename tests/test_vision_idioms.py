@@ -1,0 +1,87 @@
+"""Idioms of well-known vision and generative programs."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kerasish as keras
+from kerasish import layers, ops, tf
+from kerasish.core.errors import Notice
+
+Dataset = tf.data.Dataset
+X = np.random.default_rng(0).random((12, 4), "float32")
+
+
+def test_pad_takes_its_mode_in_capitals():
+    assert_array_equal(
+        ops.pad(X, [[1, 1], [2, 0]], "REFLECT"), np.pad(X, [[1, 1], [2, 0]], "reflect")
+    )
+
+
+def test_tf_cast_takes_the_real_part_of_a_spectrum():
+    x = tf.constant(X)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        mixed = tf.dtypes.cast(tf.signal.fft2d(tf.cast(x, tf.complex64)), tf.float32, name="real")
+        loss = tf.reduce_sum(mixed * X)
+    assert_allclose(mixed, np.fft.fft2(X).real, atol=1e-5)
+    assert_allclose(tape.gradient(loss, x), np.fft.fft2(X).real, atol=1e-5)
+
+
+def test_an_input_signature_covers_arguments_left_at_their_defaults():
+    @tf.function(input_signature=[tf.TensorSpec([None]), tf.TensorSpec([]), tf.TensorSpec([])])
+    def scaled(x, scale=2.0, shift=1.0):
+        return x * scale + shift
+
+    assert_allclose(scaled(X[0]), X[0] * 2 + 1)
+    assert_allclose(scaled(X[0], shift=3.0), X[0] * 2 + 3)
+    with pytest.raises(TypeError, match="input_signature"):
+        scaled()
+
+
+class TwoSources(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.encoder = keras.Sequential([keras.Input((4,)), layers.Dense(1)])
+        self.total = keras.metrics.Sum(name="total")
+
+    def train_step(self, data):
+        (unlabelled, _), (labelled, _) = data
+        self.total.update_state(ops.concatenate([unlabelled, labelled]))
+        return {"total": self.total.result()}
+
+
+def test_an_own_step_takes_batches_of_two_sizes(executor):
+    samples, model = Dataset.from_tensor_slices((X, X[:, 0])), TwoSources()
+    model.compile()
+    history = model.fit(Dataset.zip((samples.batch(4), samples.take(7).batch(3))), verbose=0)
+    assert_allclose(history.history["total"], [X.sum() + X[:7].sum()], rtol=1e-5)
+
+
+def test_a_model_with_only_steps_can_be_built_and_its_weights_loaded(tmp_path):
+    saved, loaded = TwoSources(), TwoSources()
+    for model in (saved, loaded):
+        model.build((None, 4))
+    saved.save_weights(tmp_path / "two.weights.h5")
+    loaded.load_weights(tmp_path / "two.weights.h5")
+    assert_array_equal(loaded.encoder(X), saved.encoder(X))
+
+
+def test_ignore_errors_leaves_out_what_a_map_fails_on(tmp_path):
+    numbers = Dataset.from_tensor_slices([1.0, 0.0, 4.0])
+    inverses = numbers.map(lambda x: tf.debugging.check_numerics(1 / x, "inverse"))
+    kept = inverses.apply(tf.data.experimental.ignore_errors())
+    assert list(kept.as_numpy_iterator()) == [1, 0.25]
+    with pytest.raises(ValueError, match="inverse"):
+        list(inverses)
+
+    keras.utils.save_img(tmp_path / "good.png", np.zeros((2, 3, 3)))
+    (tmp_path / "bad.png").write_text("no picture")
+    paths = [str(tmp_path / f"{name}.png") for name in ("bad", "absent", "good")]
+    images = Dataset.from_tensor_slices(paths).map(
+        lambda path: tf.io.decode_png(tf.io.read_file(path)), tf.data.AUTOTUNE
+    )
+    with pytest.warns(Notice, match="left out"):
+        assert [x.shape for x in images.ignore_errors(log_warning=True)] == [(2, 3, 3)]
+    with pytest.raises(NotImplementedError, match="right after"):
+        images.batch(2).ignore_errors()
