@@ -85,3 +85,10 @@ def test_ignore_errors_leaves_out_what_a_map_fails_on(tmp_path):
         assert [x.shape for x in images.ignore_errors(log_warning=True)] == [(2, 3, 3)]
     with pytest.raises(NotImplementedError, match="right after"):
         images.batch(2).ignore_errors()
+
+
+def test_a_list_of_sizes_may_hold_whole_float_tensors():
+    rows = tf.math.ceil(tf.constant(10) / 4)
+    assert tf.reshape(tf.tile(X, [rows, 1]), [rows * 12, 4]).shape == (36, 4)
+    with pytest.raises(TypeError, match="integer"):
+        tf.tile(X, [rows / 2, 1])

@@ -175,7 +175,9 @@ def as_dims(shape: Any) -> Dims:
 
 
 def _as_size(size: Any) -> Size:
-    size = as_sizes(size)
+    is_tensor, size = isinstance(size, Operand), as_sizes(size)
+    if is_tensor and type(size) is float and size.is_integer():
+        return int(size)  # TensorFlow casts the tensors in a list of sizes.
     return size if type(size) is Symbolic else operator.index(size)
 
 

@@ -145,6 +145,8 @@ class _Range:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotConcrete("The length of this range depends on data.")
 
+    __getitem__ = __array__
+
 
 def _range(*args: Any, **kwargs: Any) -> Any:
     try:
