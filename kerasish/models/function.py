@@ -26,6 +26,8 @@ class Operation(Layer):
 class Function(Model):
     """Computes the symbolic `outputs` from values for the symbolic `inputs`, in any structures."""
 
+    _unwrapped = ()
+
     def __init__(self, inputs: Any, outputs: Any, name: str | None = None) -> None:
         super().__init__(inputs, outputs, name=name)
 

@@ -45,6 +45,8 @@ class Model(Storable, StateAsValues, Trainable, Layer):
     _graph_ends: tuple[Any, Any] | None = None
     _unguarded = frozenset({"_layer_graph", "_graph_ends"})
     _not_in_config = (*Layer._not_in_config, "inputs", "outputs")
+    # With `outputs=[y]` a call gives `y` itself, as in Keras.
+    _unwrapped: tuple[type, ...] = (list, tuple)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         is_graph = cls is Model and (args or "inputs" in kwargs)
@@ -104,7 +106,8 @@ class Model(Storable, StateAsValues, Trainable, Layer):
         # Ops were recorded for the batch size of the `Input`, if it has one; layers take any.
         axes = slice(0 if graph.has_ops else 1, None)
         pairs = zip(graph.input_layers, values, strict=True)
-        return graph.run([conform(self.name, layer, value, axes) for layer, value in pairs])
+        out = graph.run([conform(self.name, layer, value, axes) for layer, value in pairs])
+        return out[0] if type(out) in self._unwrapped and len(out) == 1 else out
 
     @property
     def layers(self) -> list[Layer]:

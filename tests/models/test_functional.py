@@ -252,3 +252,19 @@ def unordered():
 def test_mistakes_are_named(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize("wrap", [list, tuple])
+def test_a_list_of_one_output_gives_the_tensor_itself(wrap, tmp_path):
+    x, data = Input((3,)), np.ones((2, 3), "float32")
+    y = layers.Dense(2, kernel_initializer="ones")(x)
+    model = Model([x], wrap([y]))
+    model.save(tmp_path / "model.keras")
+    loaded = kerasish.models.load_model(tmp_path / "model.keras")
+    outer = kerasish.Sequential([Input((3,)), model, layers.ReLU()])
+    for each in (model, loaded, outer, kerasish.models.clone_model(model)):
+        assert each(data).shape == each.predict(data, verbose=0).shape == (2, 2)
+    model.compile("sgd", ["mse"], metrics=[["mae"]])
+    for targets in (data[:, :2], [data[:, :2]]):
+        assert model.evaluate(data, targets, verbose=0) == [4, 2]
+    assert type(kerasish.Function([x], wrap([y]))([data])) is wrap
