@@ -195,3 +195,56 @@ def test_add_metric_in_call(executor):
     for scale in 1, 2:
         logs = model.evaluate(X * scale, Y, batch_size=1, verbose=0, return_dict=True)
         assert logs["input"] == pytest.approx(X.mean() * scale)
+
+
+def test_the_backend_has_keras_2s_arguments_and_results():
+    x = np.float32([[1, -2, 3], [4, 5, -6]])
+    assert np.array(K.shape(x)[1:] * 32).tolist() == [96]
+    assert K.argmax(x, axis=None).numpy().tolist() == [1, 1, 0]
+    assert K.clip(K.pow(x[0], a=2), min_value=2, max_value=5).numpy().tolist() == [2, 4, 5]
+    assert K.tile(K.reshape(x, shape=(-1, 2)), n=[2, 1]).shape == (6, 2)
+    wider = K.resize_images(np.uint8([[[[0], [1]]]]), 1, 2, "channels_last", "bilinear")
+    assert wider.numpy().ravel().tolist() == [0, 0.25, 0.75, 1]
+
+
+def test_the_backends_shape_serves_for_an_unknown_batch():
+    def noisy(z):
+        return z + K.random_normal((K.shape(z)[0], 2)) + K.reshape(K.zeros_like(z), K.shape(z))
+
+    inputs = keras.Input((2,))
+    flat = K.reshape(inputs, (K.shape(inputs)[0], 2))
+    model = keras.Model(inputs, keras.layers.Lambda(noisy)(flat))
+    assert model.predict(np.zeros((5, 2)), batch_size=3, verbose=0).shape == (5, 2)
+
+
+def test_old_names_of_losses_and_reductions():
+    reductions = keras.losses.Reduction
+    for reduction, expected in (reductions.AUTO, 2), (reductions.SUM, 4), (reductions.NONE, [2, 2]):
+        assert_allclose(keras.losses.MeanAbsoluteError(reduction)(X, X + 2), expected)
+    for module in keras.losses, keras.metrics:
+        assert module.kullback_leibler_divergence is module.KLD is keras.losses.kl_divergence
+        assert module.logcosh is keras.losses.log_cosh
+        assert_allclose(module.mse(X, X + 2), [4, 4])
+
+
+def test_a_flat_list_of_metrics_serves_every_output():
+    x = keras.Input(shape=3)
+    model = keras.Model(x, [layers.Rescaling(n, name=name)(x) for n, name in [(2, "a"), (4, "b")]])
+    model.compile(loss="mse", metrics=[keras.metrics.MeanAbsoluteError(name="error")])
+    logs = model.evaluate(X, [X, X], verbose=0, return_dict=True)
+    assert_allclose([logs["a_error"], logs["b_error"]], abs(X).mean() * np.array([1, 3]), 1e-6)
+
+
+def test_a_compile_config_may_hold_objects(tmp_path):
+    class Own(keras.Sequential):
+        def get_compile_config(self):
+            return {"rule": self.optimizer}
+
+        def compile_from_config(self, config):
+            self.compile(keras.utils.deserialize_keras_object(config["rule"]), "mse")
+
+    model = Own([keras.Input((3,)), layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.5), "mse")
+    model.save(tmp_path / "own.keras")
+    loaded = keras.models.load_model(tmp_path / "own.keras", {"Own": Own})
+    assert float(loaded.optimizer.learning_rate) == 0.5

@@ -61,6 +61,8 @@ class InputLayer(Layer):
 
 
 def _checked(shape: Any) -> Shape:
+    if type(shape) is int:  # Keras 2 takes `shape=(3)`.
+        shape = (shape,)
     if not hasattr(shape, "__iter__") or not all(
         size is None or (hasattr(size, "__index__") and size >= 0) for size in shape
     ):

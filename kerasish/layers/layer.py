@@ -306,7 +306,8 @@ class Layer(Caller):
 
         if not name or aggregation not in (None, "mean"):
             raise ValueError(
-                f'Received {name=} and {aggregation=}, but expected a name, and None or "mean".'
+                f'Received {name=} and {aggregation=}, but expected a name, and None or "mean". '
+                "A Metric that the layer keeps in an attribute is logged without `add_metric`."
             )
         if is_keras_tensor(value):
             return self._add_symbolic("AddMetric", value, aggregation, name)

@@ -1,6 +1,7 @@
 """Losses, as functions that give one value a sample and as classes that weight and reduce them."""
 
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from kerasish import serialization
@@ -60,8 +61,12 @@ mse = MSE = mean_squared_error
 mae = MAE = mean_absolute_error
 mape = MAPE = mean_absolute_percentage_error
 msle = MSLE = mean_squared_logarithmic_error
-kld = KLD = kl_divergence
+kld = KLD = kullback_leibler_divergence = kl_divergence
+logcosh = log_cosh
 bce = BCE = binary_crossentropy
+Reduction = SimpleNamespace(
+    AUTO="auto", NONE="none", SUM="sum", SUM_OVER_BATCH_SIZE="sum_over_batch_size"
+)
 
 _KNOWN = {
     name: thing

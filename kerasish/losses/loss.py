@@ -31,6 +31,7 @@ class Loss(serialization.Configurable):
         self, name: str | None = None, reduction: str | None = BATCH_MEAN, dtype: Any = None
     ) -> None:
         self.name = name or naming.unique_name(type(self).__name__)
+        reduction = BATCH_MEAN if reduction == "auto" else reduction  # Keras 2's default.
         self.reduction = one_of("reduction", reduction, _REDUCTIONS)
         self.dtype = compute_dtype_of(dtype)
 

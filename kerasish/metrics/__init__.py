@@ -78,6 +78,13 @@ from kerasish.metrics.overlap import BinaryIoU, IoU, MeanIoU, OneHotIoU, OneHotM
 from kerasish.metrics.reduction import Mean, MeanMetricWrapper, Sum
 from kerasish.metrics.regression import CosineSimilarity, R2Score, RootMeanSquaredError
 
+mse = MSE = mean_squared_error
+mae = MAE = mean_absolute_error
+mape = MAPE = mean_absolute_percentage_error
+msle = MSLE = mean_squared_logarithmic_error
+kld = KLD = kullback_leibler_divergence = kl_divergence
+logcosh = log_cosh
+
 _KNOWN = serialization.subclasses_in(globals(), Metric)
 _KNOWN |= {naming.snake_case(name): cls for name, cls in _KNOWN.items()}
 _KNOWN |= {

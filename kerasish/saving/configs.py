@@ -22,7 +22,7 @@ def describe(model: Model, with_compile: bool) -> dict[str, Any]:
     config = serialization.serialize(model)
     try:
         if with_compile and isinstance(model, Model) and (settings := model.get_compile_config()):
-            config["compile_config"] = settings
+            config["compile_config"] = serialization.serialize(settings)  # It may hold objects.
     except (TypeError, NotImplementedError) as error:
         notify(f"The model is saved without its loss, metrics and optimizer. {error}")
     return config

@@ -149,8 +149,6 @@ def _upgrade_arguments(name: str, config: dict[str, Any]) -> None:
         config["batch_shape"] = config.pop("batch_input_shape")
     if name == "BatchNormalization" and isinstance(axes := config.get("axis"), list):
         config["axis"] = axes[0] if len(axes) == 1 else axes
-    if config.get("reduction") == "auto":
-        config["reduction"] = "sum_over_batch_size"
     if name == "Lambda" and "function_type" in config:
         for key in "function", "output_shape", "mask":
             if (kind := config.pop(f"{key}_type", "raw")) != "raw":

@@ -109,6 +109,10 @@ class CompiledMetrics:
         for argument, given in self._given.items():
             if len(outputs) == 1 and not isinstance(given, dict):
                 given = [given]
+            elif isinstance(given, (list, tuple)) and not any(map(tree.is_nested, given)):
+                # As in Keras 2, a flat list that cannot be one for each output is for them all.
+                counts = 0, len(outputs), len({path[:1] for path in outputs.paths})
+                given = given if len(given) in counts else [given] * len(outputs)
             groups = outputs.match(given or None, argument, shared=False)
             for position, group in enumerate(groups):
                 named = [leaf for leaf in tree.flatten(group) if leaf is not None]

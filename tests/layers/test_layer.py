@@ -374,7 +374,7 @@ class Forgetful(Layer):
         (lambda: layers.Add(name="sum")([X, np.ones((2, 3))]), ValueError, r"'sum'.*\(2, 3\)"),
         (lambda: layers.Subtract()([X, X, X]), ValueError, "list of 2"),
         (lambda: layers.Dot(0)([X, X]), ValueError, "batch axis"),
-        (lambda: Input(3), ValueError, "tuple of sizes"),
+        (lambda: Input(3.5), ValueError, "tuple of sizes"),
         (lambda: Input((3,), sparse=True), NotImplementedError, "Sparse"),
         (lambda: Layer()(X), NotImplementedError, "needs a `call`"),
         (lambda: Layer().add_loss(Input((1,))), NotImplementedError, "KerasTensor"),

@@ -121,7 +121,7 @@ def test_a_batch_size_that_a_generator_cannot_follow():
         ({"loss": {"vaule": "mse"}}, "'vaule'.*Did you mean 'value'"),
         ({"loss": ["mse"] * 3}, r"3 entries.*2 outputs \(value, kind\)"),
         ({"loss": "mse", "loss_weights": {"kinds": 2}}, "Did you mean 'kind'"),
-        ({"loss": "mse", "metrics": ["mae"]}, "1 entries"),
+        ({"loss": "mse", "metrics": [["mae"]]}, "1 entries"),
         ({"loss": "mse", "metrics": {"kind": "acuracy"}}, "Did you mean 'accuracy'"),
         ({"loss": "msee"}, "Did you mean 'mse'"),
         ({"loss": "mse", "steps_per_execution": 0}, "steps_per_execution=0"),
