@@ -10,6 +10,11 @@ from kerasish.core.primitives.elementwise import Elementwise
 from kerasish.serialization import is_ours
 
 
+def _counts(x: Tensor) -> bool:
+    """Whether `x` numbers the classes, of which there may be as many as rows."""
+    return x.ndim == 1 and x.node is None and x.tolist() == list(range(x.size))
+
+
 class _Pairings(GradientTape):
     """Follows what is made from the targets alone, until it meets something else."""
 
@@ -23,7 +28,7 @@ class _Pairings(GradientTape):
         others = [x for x in operands if x.dims and x not in self._targets]
         if not others:
             self._targets.update(outs)
-        elif isinstance(rule, Elementwise) and len(operands) == 2:
+        elif isinstance(rule, Elementwise) and len(operands) == 2 and not _counts(others[0]):
             flat, column = sorted((x.dims for x in operands), key=len)
             if len(flat) == 1 and column == (*flat, 1) and flat != (1,):
                 notify(
