@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,11 +12,14 @@ from kerasish import tree
 from kerasish.core import Size, Spec, Symbolic, Tensor, Variable, convert
 from kerasish.core.context import recording_into
 from kerasish.core.graph import ancestors
+from kerasish.core.shapes import substitute
 from kerasish.core.tracing import Trace, placeholder
 from kerasish.layers.call_stack import thread
 
 # What stands in for an unknown size in each of two trials: on the batch axis, and on the others.
 _TRIAL_SIZES = (2, 16), (3, 24)
+# The same for sizes that are worked out from one another, which must outlast many halvings.
+_RELATED_SIZES = (2, 128), (3, 256)
 
 
 class _Sandbox(Trace):
@@ -85,11 +89,14 @@ def by_running(function: Callable[..., Any], arguments: Any) -> Any:
     tensors = [x for x in tree.flatten(arguments) if isinstance(x, Tensor)]
     batches = [x.dims[0] for x in tensors if x.dims and isinstance(x.dims[0], Symbolic)]
 
-    def trial(batch: int, other: int) -> Any:
+    def trial(batch: int, other: int, are_related: bool = False) -> Any:
+        sizes: Any = SimpleNamespace(get=lambda n, _: batch if n in batches else other)
+
         def make(x: Tensor) -> Tensor:
             if x.array is not None:
                 return Tensor(x.array)
-            dims = [n if type(n) is int else batch if n in batches else other for n in x.dims]
+            given = substitute(x.dims, sizes) if are_related else x.dims
+            dims = [n if type(n) is int else sizes.get(n, None) for n in given]
             return Tensor(np.full(dims, b"1" if x.dtype.kind == "s" else 1, x.dtype.numpy))
 
         return _run(_Sandbox(), make, function, arguments)
@@ -108,10 +115,16 @@ def by_running(function: Callable[..., Any], arguments: Any) -> Any:
         out._keras_mask = merged(first._keras_mask, second._keras_mask)
         return out
 
-    first = trial(*_TRIAL_SIZES[0])
     if all(None not in x.shape for x in tensors):
-        return first
-    return tree.map_structure(merged, first, trial(*_TRIAL_SIZES[1]))
+        return trial(*_TRIAL_SIZES[0])
+    try:
+        results = [trial(*sizes) for sizes in _TRIAL_SIZES]
+    except ValueError as error:  # As for an image, and a box for each of its places.
+        try:
+            results = [trial(*sizes, are_related=True) for sizes in _RELATED_SIZES]
+        except ValueError:
+            raise error from None
+    return tree.map_structure(merged, *results)
 
 
 def rehearse(function: Callable[..., Any], arguments: Any) -> Any:
