@@ -9,6 +9,7 @@ from typing import Any
 
 from kerasish import ops, tree
 from kerasish.core import GradientTape, convert
+from kerasish.naming import snake_case
 
 _SAME_LOGS = [
     ("acc", "accuracy"),
@@ -28,8 +29,11 @@ _OTHER_LOG_NAME = {
 
 def logged_name(name: str, logged: Container[str]) -> str:
     """`name`, or its other spelling if only that is logged: "val_accuracy" for "val_acc"."""
-    other = _OTHER_LOG_NAME.get(name, name)
-    return other if name not in logged and other in logged else name
+    if name in logged or not isinstance(name, str):
+        return name
+    # Keras 2 logged a function such as `PSNR` with its capitals.
+    other = _OTHER_LOG_NAME.get(name) or "_".join(map(snake_case, name.split("_")))
+    return other if other in logged else name
 
 
 class Logs(dict[str, Any]):

@@ -39,8 +39,8 @@ def _as_loss(identifier: Any) -> losses.Loss | None:
 def name_of(function: Any) -> str:
     """What a user's function, partial or callable object is called in the logs."""
     function = getattr(function, "func", function)
-    name = getattr(function, "name", None) or getattr(function, "__name__", None)
-    return str(name or snake_case(type(function).__name__)).strip("<>")
+    name = getattr(function, "__name__", type(function).__name__)
+    return str(getattr(function, "name", None) or snake_case(name))
 
 
 def is_config(value: Any) -> bool:
