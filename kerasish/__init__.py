@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         datasets,
         distribution,
         dtype_policies,
+        experimental,
         export,
         initializers,
         layers,

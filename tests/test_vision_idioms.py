@@ -92,3 +92,43 @@ def test_a_list_of_sizes_may_hold_whole_float_tensors():
     assert tf.reshape(tf.tile(X, [rows, 1]), [rows * 12, 4]).shape == (36, 4)
     with pytest.raises(TypeError, match="integer"):
         tf.tile(X, [rows / 2, 1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("run_eagerly", [False, True])
+def test_as_many_classes_as_rows_are_no_pairing(run_eagerly):
+    def loss(y, logits):
+        built_in = keras.losses.sparse_categorical_crossentropy(y, logits, from_logits=True)
+        return built_in + ops.sum(ops.one_hot(y, 4) * logits, -1)
+
+    model = keras.Sequential([layers.Dense(4, kernel_initializer="zeros")])
+    model.compile(loss=loss, run_eagerly=run_eagerly)
+    assert_allclose(model.evaluate(X, np.arange(12) % 4, 4, verbose=0), np.log(4), rtol=1e-6)
+
+
+def test_an_untraceable_layer_takes_an_image_and_a_row_for_each_of_its_places():
+    class Decode(layers.Layer):
+        def call(self, image, rows):
+            return rows + np.arange(int(image.shape[1] // 4 * (image.shape[2] // 4)))[:, None]
+
+    image = keras.Input((None, None, 1))
+    rows = layers.Reshape((-1, 1))(layers.MaxPooling2D(4)(image))
+    model = keras.Model(image, Decode()(image, rows))
+    assert model.output_shape == (None, None, 1)
+    assert_array_equal(model(np.ones((1, 8, 12, 1))).numpy().ravel(), np.arange(1, 7))
+
+
+def test_a_metric_function_with_capitals_has_the_names_of_both_versions():
+    def PSNR(y, predicted):
+        return ops.mean(y)
+
+    model = keras.Sequential([layers.Dense(4)])
+    model.compile("sgd", "mse", metrics=[PSNR])
+    stopping = keras.callbacks.EarlyStopping("val_PSNR", mode="max")
+    history = model.fit(X, X, epochs=3, validation_data=(X, X), callbacks=[stopping], verbose=0)
+    assert list(history.history) == ["loss", "psnr", "val_loss", "val_psnr"]
+    assert_allclose(history.history["val_PSNR"], [X.mean()] * 2, rtol=1e-5)
+
+
+def test_the_cosine_schedules_are_also_experimental():
+    assert_allclose(tf.keras.experimental.CosineDecay(0.2, 10)(5), 0.1, rtol=1e-6)
