@@ -16,10 +16,10 @@ from kerasish.ops.tensors import widened
 
 # A name in `keras.backend`, and after "=" its name in `ops` where that differs.
 _SAME = """
-    abs all any arange cast clip cos dot elu equal exp greater greater_equal is_tensor less
-    less_equal log logsumexp max maximum mean min minimum ndim not_equal one_hot ones_like prod
-    reshape round sigmoid sign sin softmax softplus softsign square squeeze stack std stop_gradient
-    sum tanh tile transpose var zeros_like flatten=ravel pow=power
+    abs all any arange cast cos dot elu equal exp greater greater_equal is_tensor less less_equal
+    log logsumexp max maximum mean min minimum ndim not_equal ones_like prod round sigmoid sign sin
+    softmax softplus softsign square squeeze stack std stop_gradient sum tanh transpose var
+    zeros_like flatten=ravel
     depthwise_conv2d=depthwise_conv separable_conv2d=separable_conv
     binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy
 """
@@ -65,12 +65,13 @@ def _streaming(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 FUNCTIONS |= {
-    "argmax": lambda x, axis=-1: ops.cast(ops.argmax(x, axis), "int64"),
-    "argmin": lambda x, axis=-1: ops.cast(ops.argmin(x, axis), "int64"),
+    "argmax": lambda x, axis=-1: ops.cast(ops.argmax(x, axis or 0), "int64"),
+    "argmin": lambda x, axis=-1: ops.cast(ops.argmin(x, axis or 0), "int64"),
     "batch_flatten": lambda x: ops.reshape(x, (x.dims[0], -1)),
     "batch_get_value": lambda tensors: [np.array(x)[()] for x in tensors],
     "batch_set_value": lambda tuples: list(starmap(set_value, tuples)),
     "cast_to_floatx": lambda x: (convert if ops.is_tensor(x) else np.asarray)(x, config.floatx()),
+    "clip": lambda x, min_value, max_value: ops.clip(x, min_value, max_value),
     "concatenate": lambda tensors, axis=-1: ops.concatenate(tensors, axis),
     "conv1d": _convolution(1),
     "conv2d": _convolution(2),
@@ -93,19 +94,23 @@ FUNCTIONS |= {
     "map_fn": lambda fn, elems, name=None: ops.map(fn, elems),
     "moving_average_update": lambda x, value, momentum: x.assign_sub((x - value) * (1 - momentum)),
     "name_scope": lambda name: kerasish.name_scope(name),
+    "one_hot": lambda indices, num_classes: ops.one_hot(indices, num_classes),
     "ones": lambda shape, dtype=None, name=None: _filled(ops.ones(shape, dtype), name),
     "permute_dimensions": lambda x, pattern: ops.transpose(x, pattern),
     "pool2d": _pool,
     "pool3d": _pool,
+    "pow": lambda x, a: ops.power(x, a),
     "random_normal": _streaming(random.normal),
     "reset_uids": lambda: kerasish.backend.clear_session(free_memory=False),
     "random_uniform": _streaming(random.uniform),
     "repeat": lambda x, n: ops.repeat(ops.expand_dims(x, 1), n, 1),
     "repeat_elements": lambda x, rep, axis: ops.repeat(x, rep, axis),
+    "reshape": lambda x, shape: ops.reshape(x, shape),
     "reverse": lambda x, axes: ops.flip(x, axes),
-    "shape": lambda x: ops.shape(convert(x)),
+    "shape": lambda x: kerasish.tf.shape(x),
     "sqrt": lambda x: ops.sqrt(ops.maximum(x, 0)),
     "temporal_padding": lambda x, padding=(1, 1): ops.pad(x, [(0, 0), padding, (0, 0)]),
+    "tile": lambda x, n: ops.tile(x, n),
     "truncated_normal": _streaming(random.truncated_normal),
     "update": lambda x, new_x: x.assign(new_x),
     "update_add": lambda x, increment: x.assign_add(increment),
@@ -132,7 +137,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: Any = None)
     return x if shape is None else (ops.broadcast_to if x.size == 1 else ops.reshape)(x, shape)
 
 
-def placeholder(shape: Any = None, ndim: int = 0, dtype: Any = None, name: Any = None) -> Any:
+def placeholder(shape: Any = None, ndim: int = 0, dtype: Any = None, *, name: Any = None) -> Any:
     """An `Input` whose shape includes the batch axis."""
     shape = (None,) * ndim if shape is None else shape
     return kerasish.Input(batch_shape=shape, dtype=dtype, name=name)
@@ -189,6 +194,7 @@ def resize_images(
     """Images whose height and width are multiplied by these factors."""
     rows, columns = ops.shape(x)[slice(1, 3) if data_format == "channels_last" else slice(2, 4)]
     size = rows * height_factor, columns * width_factor
+    x = x if interpolation == "nearest" else ops.cast(x, "float32")
     return ops.image.resize(x, size, interpolation, data_format=data_format)
 
 

@@ -4,6 +4,8 @@ import builtins
 import itertools
 from typing import Any
 
+import numpy as np
+
 from kerasish import ops
 from kerasish.core import Tensor, as_dtype, convert
 from kerasish.core.arithmetic import as_dims
@@ -93,7 +95,18 @@ def zeros_like(input: Any, dtype: Any = None) -> Tensor:
 
 ones = spell(ops.ones, "shape", dtype=FLOAT32)
 ones_like = spell(ops.ones_like, "input", dtype=None)
-range = spell(ops.arange, "start", limit=None, delta=1, dtype=None)
+
+
+@op
+def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Tensor:
+    """`start, start + delta, ...` short of `limit`, or from 0 if only one bound is given."""
+    out = ops.arange(start, limit, delta, dtype)
+    if out.dtype is not FLOAT32 or limit is None or not is_static(out.dims):
+        return out
+    # Rounding decides whether the last step reaches `limit`, and TensorFlow counts in float32.
+    first, step = float(start), float(delta)
+    count = np.ceil((np.float32(limit) - np.float32(first)) / np.float32(step))
+    return ops.arange(first, first + (float(count) - 0.5) * step, step, FLOAT32)
 
 
 @op

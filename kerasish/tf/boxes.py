@@ -63,7 +63,9 @@ non_max_suppression_padded = spell(
     _padded,
     _BOXES,
     **_LIMITS,
-    **dict.fromkeys(["pad_to_max_output_size", "sorted_input", "canonicalized_coordinates"], False),
+    pad_to_max_output_size=False,
+    name=None,
+    **dict.fromkeys(["sorted_input", "canonicalized_coordinates"], False),
     tile_size=512,
 )
 draw_bounding_boxes = spell(

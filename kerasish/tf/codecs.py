@@ -71,7 +71,11 @@ def _decoded(
 
 @op
 def decode_image(
-    contents: Any, channels: int | None = None, dtype: Any = UINT8, expand_animations: bool = True
+    contents: Any,
+    channels: int | None = None,
+    dtype: Any = UINT8,
+    name: Any = None,
+    expand_animations: bool = True,
 ) -> Tensor:
     """The `(height, width, channels)` pixels of a file's bytes; a GIF has an axis of frames too."""
     return _decoded(contents, channels, dtype, ["GIF"] * expand_animations)

@@ -114,6 +114,7 @@ def map_fn(
     back_prop: bool = True,
     swap_memory: bool = False,
     infer_shape: bool = True,
+    name: str | None = None,
     fn_output_signature: Any = None,
 ) -> Any:
     """The stack of `fn(row)` for each row of `elems`. The results' dtypes need not be given."""

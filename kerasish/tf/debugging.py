@@ -42,7 +42,10 @@ def _comparing(symbol: str, compare: Callable[[Any, Any], Any]) -> tuple[Any, An
 
 
 assert_equal, _ = _comparing("==", operator.eq)
-assert_none_equal, _ = _comparing("!=", operator.ne)
+_differ, _ = _comparing("!=", operator.ne)
+assert_none_equal = spell(
+    lambda x, y, _, text: _differ(x, y, text), "x y", summarize=None, message=None
+)
 assert_less, assert_negative = _comparing("<", operator.lt)
 assert_less_equal, assert_non_positive = _comparing("<=", operator.le)
 assert_greater, assert_positive = _comparing(">", operator.gt)
@@ -81,7 +84,7 @@ def assert_type(tensor: Any, tf_type: Any, message: Any = None) -> None:
 
 
 @op
-def assert_shapes(shapes: Any, message: Any = None) -> None:
+def assert_shapes(shapes: Any, *, message: Any = None) -> None:
     """Checks `(tensor, sizes)` pairs. A size that is a name must be the same wherever it stands."""
     named: dict[Any, Any] = {}
     for tensor, sizes in shapes:

@@ -68,6 +68,12 @@ def _recoloured(image: Tensor, turn: Any, factor: Any) -> Tensor:
     return _by_pixel(lambda pixels, _: recoloured(pixels, turn, factor))(image)
 
 
+def _turned(image: Tensor, turn: Any) -> Tensor:
+    # HSV has no negative colours, which a centred image has. A shift leaves the hue as it is.
+    least = ops.stop_gradient(ops.minimum(ops.min(image, -1, True), 0))
+    return _recoloured(image - least, turn, 1) + least
+
+
 rgb_to_grayscale = spell(_on_floats(_by_pixel(ops.image.rgb_to_grayscale)), "images")
 rgb_to_hsv = spell(_by_pixel(ops.image.rgb_to_hsv), "images")
 hsv_to_rgb = spell(_by_pixel(ops.image.hsv_to_rgb), "images")
@@ -89,7 +95,7 @@ grayscale_to_rgb = spell(lambda x: ops.stack([ops.squeeze(x, -1)] * 3, -1), "ima
 adjust_brightness = spell(_on_floats(ops.add), "image delta")
 adjust_contrast = spell(_on_floats(contrasted), "images contrast_factor")
 adjust_gamma = spell(_on_floats(lambda x, gamma, gain: gain * x**gamma), "image", gamma=1, gain=1)
-adjust_hue = spell(_on_floats(partial(_recoloured, factor=1)), "image delta")
+adjust_hue = spell(_on_floats(_turned), "image delta")
 adjust_saturation = spell(
     _on_floats(lambda x, by: _recoloured(x, 0, by)), "image saturation_factor"
 )
@@ -225,17 +231,32 @@ def total_variation(images: Any) -> Tensor:
     return down + across
 
 
-@op
-def psnr(a: Any, b: Any, max_val: Any) -> Tensor:
+def _on_one_scale(compare: Op) -> Op:
+    """`compare`, also for images of two dtypes. `max_val` is then on the scale of the first."""
+
+    @wraps(compare)
+    def scaled(a: Any, b: Any, max_val: Any, *rest: Any) -> Tensor:
+        if ops.dtype(a) != ops.dtype(b):
+            parts = a, b, ops.cast(max_val, ops.dtype(a))
+            a, b, max_val = (convert_image_dtype(x, FLOAT32) for x in parts)
+        return compare(a, b, max_val, *rest)
+
+    return scaled
+
+
+def _psnr(a: Any, b: Any, max_val: Any) -> Tensor:
     """The peak signal-to-noise ratio of each pair of images, in decibels."""
     error = ops.mean(ops.square(ops.cast(a, FLOAT32) - ops.cast(b, FLOAT32)), _IMAGE)
     return 10 * ops.log10(ops.square(convert(max_val, FLOAT32)) / error)
 
 
+psnr = spell(_on_one_scale(_psnr), "a b max_val")
 _SSIM = {"filter_size": 11, "filter_sigma": 1.5, "k1": 0.01, "k2": 0.03}
-ssim = spell(partial(ops.image.ssim, data_format=_LAST), "img1 img2 max_val", **_SSIM)
+ssim = spell(
+    _on_one_scale(partial(ops.image.ssim, data_format=_LAST)), "img1 img2 max_val", **_SSIM
+)
 ssim_multiscale = spell(
-    multiscale_ssim,
+    _on_one_scale(multiscale_ssim),
     "img1 img2 max_val",
     power_factors=(0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
     **_SSIM,

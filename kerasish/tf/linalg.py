@@ -28,10 +28,14 @@ cholesky, det, slogdet = (spell(f, "input") for f in (ops.cholesky, ops.det, ops
 logdet, eigh = spell(ops.logdet, "matrix"), spell(ops.eigh, "tensor")
 eigvalsh = spell(lambda x: ops.eigh(x)[0], "tensor")
 adjoint = spell(lambda x: ops.conj(flipped(x)), "matrix")
-matrix_transpose = spell(lambda x, both: adjoint(x) if both else flipped(x), "a", conjugate=False)
+matrix_transpose = spell(
+    lambda x, _, both: adjoint(x) if both else flipped(x), "a", name=None, conjugate=False
+)
 pinv, matrix_rank = spell(ops.pinv, "a", rcond=None), spell(ops.matrix_rank, "a", tol=None)
 trace = spell(lambda x: ops.trace(x, 0, -2, -1))
-diag_part = spell(lambda x, k: ops.diagonal(x, _one_diagonal(k), -2, -1), "input", k=0)
+diag_part = spell(
+    lambda x, _, k: ops.diagonal(x, _one_diagonal(k), -2, -1), "input", name=None, k=0
+)
 tensor_diag = spell(lambda x: ops.reshape(ops.diagflat(x), ops.shape(x) * 2), "diagonal")
 
 

@@ -80,8 +80,8 @@ zero_fraction = spell(lambda x: ops.mean(ops.equal(x, 0)), "value")
 polyval = spell(
     lambda cs, x: functools.reduce(lambda y, c: y * x + c, cs, convert(x) * 0), "coeffs x"
 )
-is_non_decreasing = spell(lambda x: ops.all(ops.diff(ops.ravel(x)) >= 0))
-is_strictly_increasing = spell(lambda x: ops.all(ops.diff(ops.ravel(x)) > 0))
+is_non_decreasing = spell(lambda x: ops.all(ops.ravel(x)[:-1] <= ops.ravel(x)[1:]))
+is_strictly_increasing = spell(lambda x: ops.all(ops.ravel(x)[:-1] < ops.ravel(x)[1:]))
 in_top_k = spell(ops.in_top_k, "targets predictions k")
 
 
@@ -277,6 +277,11 @@ def _segment_ops(function: Op, finish: Op, empty: int = 0) -> tuple[Op, Op]:
     return op(unsorted), op(in_order)
 
 
+def _total(rows: Tensor, *segments: Any) -> Tensor:
+    """The sum of each segment, in floats, since a sum of integers could wrap around."""
+    return ops.segment_sum(divide(rows, 1), *segments)
+
+
 def _finite(out: Tensor, counts: Tensor) -> Tensor:
     if out.dtype.kind != "f":
         return out
@@ -290,8 +295,11 @@ unsorted_segment_min, segment_min = _segment_ops(ops.segment_min, _finite)
 unsorted_segment_sqrt_n = _segment_ops(
     ops.segment_sum, lambda out, counts: out / ops.sqrt(ops.cast(ops.maximum(counts, 1), out.dtype))
 )[0]
-unsorted_segment_mean, segment_mean = _segment_ops(
-    ops.segment_sum, lambda out, counts: ops.cast(out / ops.maximum(counts, 1), out.dtype)
+unsorted_segment_mean, _segment_mean = _segment_ops(
+    _total, lambda out, counts: out / ops.cast(ops.maximum(counts, 1), out.dtype)
+)
+segment_mean = spell(
+    lambda x, ids: ops.cast(_segment_mean(x, ids), ops.dtype(x)), "data segment_ids"
 )
 
 
@@ -302,6 +310,7 @@ def bincount(
     minlength: int | None = None,
     maxlength: int | None = None,
     dtype: Any = INT32,
+    name: str | None = None,
     axis: int | None = None,
     binary_output: bool = False,
 ) -> Tensor:

@@ -82,7 +82,7 @@ sparse_softmax_cross_entropy_with_logits = spell(
     "labels logits",
 )
 softmax_cross_entropy_with_logits = spell(
-    lambda labels, logits, axis: ops.categorical_crossentropy(labels, logits, True, axis),
+    lambda y, x, axis: ops.categorical_crossentropy(y, x, True, -1 if axis is None else axis),
     "labels logits",
     axis=-1,
 )
@@ -122,10 +122,14 @@ def embedding_lookup(params: Any, ids: Any, max_norm: Any = None) -> Tensor:
     return clip_by_norm(rows, max_norm, range(ops.ndim(ids), rows.ndim))
 
 
+def _all_if_none(axes: Any, x: Any) -> tuple[Any, ...]:
+    return tuple(range(ops.ndim(x))) if axes is None else as_dims(axes)
+
+
 @op
 def moments(x: Any, axes: Any, shift: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The mean and the variance over `axes`. `shift` is a hint that changes neither."""
-    return ops.moments(x, as_dims(axes), keepdims)
+    return ops.moments(x, _all_if_none(axes, x), keepdims)
 
 
 @op
@@ -133,7 +137,7 @@ def weighted_moments(
     x: Any, axes: Any, frequency_weights: Any, keepdims: bool = False
 ) -> tuple[Tensor, Tensor]:
     """`moments`, where each element counts as often as its weight says."""
-    x, axes = convert(x), as_dims(axes)
+    x, axes = convert(x), _all_if_none(axes, x)
     weights = ops.broadcast_to(convert(frequency_weights, x.dtype), x.dims)
     shares = ops.divide_no_nan(weights, ops.sum(weights, axes, True))
     mean = ops.sum(x * shares, axes, True)

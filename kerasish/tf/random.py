@@ -40,6 +40,11 @@ def _uniform(shape: Any, minval: Any, maxval: Any, dtype: Any, seed: Any) -> Ten
     return random.randint(shape, minval, maxval, dtype, seed)
 
 
+def _categorical(logits: Any, count: Any, dtype: Any, seed: Any) -> Tensor:
+    """`num_samples` classes for each row of `logits`."""
+    return random.categorical(logits, count, dtype or INT64, seed)
+
+
 def _gamma(shape: Any, alpha: Any, beta: Any, dtype: Any, seed: Any) -> Tensor:
     """`shape` draws from the gamma distribution for each shape `alpha` and rate `beta`."""
     alpha, beta = promote(convert(alpha, dtype), 1 if beta is None else beta)
@@ -122,7 +127,7 @@ _RANGE = {"minval": 0, "maxval": None, "dtype": FLOAT32}
 normal, stateless_normal = seeded(random.normal, "shape", **_BELL)
 truncated_normal, stateless_truncated_normal = seeded(random.truncated_normal, "shape", **_BELL)
 uniform, stateless_uniform = seeded(_uniform, "shape", **_RANGE)
-categorical, stateless_categorical = seeded(random.categorical, "logits num_samples", dtype=INT64)
+categorical, stateless_categorical = seeded(_categorical, "logits num_samples", dtype=INT64)
 gamma = seeded(_gamma, "shape alpha", beta=None, dtype=FLOAT32)[0]
 poisson = seeded(_poisson, "shape lam", dtype=FLOAT32)[0]
 shuffle, _stateless_shuffle = seeded(_shuffle, "value")

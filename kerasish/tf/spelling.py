@@ -38,7 +38,11 @@ def spell(function: Op, required: str = "x", **defaults: Any) -> Op:
             return function(*args)
         rest = [kwargs.pop(key, defaults.get(key, _MISSING)) for key in names[len(args) :]]
         missing = [key for key, x in zip(names[len(args) :], rest, strict=True) if x is _MISSING]
-        if kwargs or missing or len(args) > count + 1:
+        # One more argument is the op's name. Anything else there is an option that we lack.
+        is_fitting = len(args) <= count or (
+            len(args) == count + 1 and isinstance(args[-1], str | None)
+        )
+        if kwargs or missing or not is_fitting:
             problem = f"got no {missing}" if missing else f"also got {list(kwargs) or args[count:]}"
             raise TypeError(f"This op takes ({', '.join(names)}, name), but {problem}.")
         return function(*args[:count], *rest)

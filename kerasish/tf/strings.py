@@ -154,11 +154,12 @@ def reduce_join(
     x = as_text(inputs)
     given = range(x.ndim)[::-1] if axis is None else np.ravel(as_sizes(axis))
     axes = [normalize_axis(one, x.ndim) for one in given]
+    is_empty = x.size == 0
     for one in axes:
         parts = ops.unstack(x, axis=one) or [
             ops.full(x.dims[:one] + x.dims[one + 1 :], b"", STRING)
         ]
-        x = ops.expand_dims(join(parts, separator), one)
+        x = ops.expand_dims(join(parts, "" if is_empty else separator), one)
     return x if keepdims else ops.squeeze(x, axes)
 
 

@@ -221,6 +221,18 @@ tf.nn.compute_average_loss(x[:, :3], p[:, 0]) => (x[:, :3] * p[:, :1]).sum() / 3
 tf.nn.silu(x, 0.0), tf.reduce_logsumexp(x, tf.constant([0])), tf.math.count_nonzero(n, tf.constant([0])) => x / 2, np.log(np.exp(x).sum(0)), (n != 0).sum(0)
 tf.nn.embedding_lookup([x], i), tf.nn.max_pool2d(images - 5, 2, 2, [[0, 0], [1, 1], [1, 0], [0, 0]])[:, 0, 0] => x[i], images[:, 0, 0] - 5
 tf.math.squared_difference(tf.complex(x, p), tf.complex(x, 2 * p)) => np.complex64(p * p)
+tf.math.is_non_decreasing(np.uint8([3, 1])), tf.math.is_strictly_increasing(np.uint8([3, 1])) => np.False_, np.False_
+tf.math.unsorted_segment_mean(n[:, 0], [0, 0, 1], 3), tf.nn.moments(x, None) => np.float64([1.5, 4, 0]), (x.mean(), x.var())
+tf.range(1, 1.3, 0.1), tf.linspace(0.0, 1.0, 2, "a"), tf.linalg.diag_part(x, "a", 1) => np.float32([1, 1.1, 1.2]), np.float32([0, 1]), x.diagonal(1)
+tf.image.adjust_hue(images - 2, 1 / 3), tf.random.categorical([[0.0, 99]], 2, None) => np.roll(images - 2, 1, -1), np.int64([[1, 1]])
+tf.image.psnr(photo, tf.cast(photo, tf.float32) / 255 + 0.1, 255), tf.strings.reduce_join(words[:, :0], separator="-") => np.float32(20), b""
+tf.compat.v1.shape(x, "a"), tf.compat.v1.gather(x, i, None, "a", 1), tf.compat.v1.nn.moments(x, [0], None, "a")[0] => np.int32([3, 4]), x[:, i], x.mean(0)
+tf.compat.v1.math.in_top_k(x, i, 1), tf.compat.v1.diag(n)[1, 1, 1], tf.compat.v1.transpose(tf.complex(x, p), None, "a") => x.argmax(1) == i, np.int32([0, 5, 0, 0]), (x + 1j * p).T
+tf.compat.v1.nn.pool(images, [1, 1], "AVG", "SAME", None, [1, 1]), tf.compat.v1.nn.embedding_lookup(x, i, "div") => images, x[i]
+tf.compat.v1.nn.convolution(images, kernel, "SAME", [2, 1]), tf.compat.v1.nn.depthwise_conv2d(images, kernel, [1] * 4, "SAME", [2, 2])
+tf.compat.v1.nn.dilation2d(images, kernel[..., 0], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"), tf.compat.v1.space_to_batch(images, [[0, 2], [1, 1]], 2)
+tf.compat.v1.image.resize_bilinear(images, [3, 4]), tf.compat.v1.image.resize_nearest_neighbor(images, [2, 2], True) => images[:, ::2, ::2], images[:, ::5, ::7]
+tf.compat.v1.image.resize_bilinear(images, [4, 5], half_pixel_centers=True)
 tf.strings.ngrams(["a", "b"], [1, 2], pad_values=("<", ">")) => np.array([b"a", b"b", b"< a", b"a b", b"b >"], object)
 """
 ROWS = _TABLE.strip().splitlines()

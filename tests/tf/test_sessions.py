@@ -372,3 +372,11 @@ def test_resizing_lines_up_the_corners(options, expected):
 
 def test_poisson_takes_its_mean_first():
     assert tf.random_poisson(0, [2]).eval().tolist() == [0, 0]
+
+
+def test_an_initializer_need_not_be_called():
+    old = tf.initializers
+    kinds = tf.ones_initializer, tf.zeros_initializer(tf.float32), old.random_uniform
+    made = [tf.get_variable(f"v{n}", [99], initializer=kind) for n, kind in enumerate(kinds)]
+    tf.global_variables_initializer().run()
+    assert_allclose([x.eval().mean() for x in made], [1, 0, 0.5], atol=0.2)

@@ -91,3 +91,17 @@ with tf.device("/GPU:0"):
 tf.autograph.set_verbosity(0)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_version_1s_initializers_have_its_defaults():
+    old = tf.compat.v1.initializers
+    assert (old.random_normal().stddev, old.truncated_normal().stddev) == (1, 1)
+    assert (old.random_uniform().minval, old.random_uniform().maxval) == (0, 1)
+    assert old.he_normal()((2, 3)).shape == (2, 3)
+
+
+@pytest.mark.parametrize("library", [tf, tf.compat.v1])
+def test_an_option_that_we_lack_is_not_taken_for_a_name(library):
+    x = tf.ones((1, 11, 11, 1))
+    with pytest.raises(TypeError, match="takes"):
+        library.image.ssim(x, x, 1.0, 11, 1.5, 0.01, 0.03, True)

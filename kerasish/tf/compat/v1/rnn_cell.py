@@ -83,12 +83,14 @@ class GRUCell(_KerasCell):
 
     kind, scope = "GRUCell", "gru_cell"
 
-    def __init__(self, num_units: int, *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self, num_units: int, activation: Any = None, reuse: Any = None, **kwargs: Any
+    ) -> None:
         def bias(shape: Any, dtype: Any) -> Tensor:  # Those of the two gates start at 1.
             return ops.cast(ops.arange(shape[0]) < 2 * num_units, dtype)
 
         options: Any = {"bias_initializer": bias, "reset_after": False}
-        super().__init__(num_units, *args, **options | kwargs)
+        super().__init__(num_units, activation, reuse, **options | kwargs)
 
 
 class BasicLSTMCell(_KerasCell):

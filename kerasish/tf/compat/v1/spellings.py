@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from functools import cache, wraps
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -17,31 +17,34 @@ from kerasish.left_out import refuse
 from kerasish.ops.image.resampling import between_neighbours
 from kerasish.tf import nn
 from kerasish.tf.compat.v1 import operations
+from kerasish.tf.compat.v1.arguments import as_in_version_1
 from kerasish.tf.compat.v1.graphs import get_default_graph
-from kerasish.tf.spelling import Op, only, op, spell
+from kerasish.tf.spelling import only, op, spell
 
 # The modules that consist of ops.
 _FAMILIES = {"bitwise", "debugging", "image", "linalg", "math", "nn", "random", "strings"}
 _MOVED = {
     "arg_max": "argmax",
     "arg_min": "argmin",
+    "batch_to_space_nd": "batch_to_space",
+    "diag": "linalg.tensor_diag",
+    "diag_part": "linalg.tensor_diag_part",
     "gfile": "io.gfile",
     "matrix_band_part": "linalg.band_part",
     "matrix_determinant": "linalg.det",
+    "matrix_diag": "linalg.diag",
+    "matrix_diag_part": "linalg.diag_part",
     "matrix_inverse": "linalg.inv",
     "matrix_solve": "linalg.solve",
     "multinomial": "random.categorical",
+    "random_crop": "image.random_crop",
     "read_file": "io.read_file",
+    "space_to_batch_nd": "space_to_batch",
+    "string_to_number": "strings.to_number",
     "truncated_normal": "random.truncated_normal",
     "where_v2": "where",
+    "nn.ctc_loss_v2": "nn.ctc_loss",
     "nn.softmax_cross_entropy_with_logits_v2": "nn.softmax_cross_entropy_with_logits",
-}
-_OLD_ARGUMENTS = {
-    "dim": "axis",
-    "dimension": "axis",
-    "keep_dims": "keepdims",
-    "reduction_indices": "axis",
-    "squeeze_dims": "axis",
 }
 # The default names of ops, where they are not the function's in CamelCase.
 _KINDS = {"constant": "Const", "matmul": "MatMul", "multiply": "Mul", "subtract": "Sub"}
@@ -68,8 +71,11 @@ def _divided(x: Any, y: Any) -> Tensor:
     return x / y if x.dtype.kind == "f" else x // y
 
 
-def _with_value(pool: Any) -> Any:
-    return spell(pool, "value ksize strides padding", data_format=None)
+def _morphology(function: Any, operands: str) -> Any:
+    return spell(
+        lambda x, kernel, steps, gaps, padding: function(x, kernel, steps, padding, "NHWC", gaps),
+        f"{operands} strides rates padding",
+    )
 
 
 def _resize(images: Any, size: Any, method: Any, align_corners: bool, keeps_shape: bool) -> Tensor:
@@ -88,6 +94,13 @@ def _resize(images: Any, size: Any, method: Any, align_corners: bool, keeps_shap
         else:
             x = between_neighbours(x, axis, places)
     return x
+
+
+def _resize_by(method: str, images: Any, size: Any, aligns: bool, _: Any, centres: bool) -> Tensor:
+    if not centres:
+        return _resize(images, size, method, aligns, False)
+    only("With half_pixel_centers, align_corners", aligns, False)
+    return tf.image.resize(images, size, method)
 
 
 def _print(x: Any, data: Any, message: Any, first_n: Any, summarize: Any) -> Tensor:
@@ -112,16 +125,24 @@ _CHANGED: dict[str, Any] = {
     "image.resize": spell(
         _resize, "images size", method="bilinear", align_corners=False, preserve_aspect_ratio=False
     ),
-    "nn.avg_pool": _with_value(nn.avg_pool),
-    "nn.max_pool": _with_value(nn.max_pool),
-    "nn.conv2d": spell(
-        lambda x, kernel, strides, padding, _, layout, gaps, kernels: nn.conv2d(
-            x, kernels if kernel is None else kernel, strides, padding, layout, gaps
-        ),
-        "input",
-        **dict.fromkeys(["filter", "strides", "padding", "use_cudnn_on_gpu"]),
-        **dict.fromkeys(["data_format", "dilations", "filters"]),
+    **{
+        f"image.resize_{name}": spell(
+            partial(_resize_by, name.partition("_")[0]),
+            "images size",
+            align_corners=False,
+            name=None,
+            half_pixel_centers=False,
+        )
+        for name in ("bilinear", "nearest_neighbor")
+    },
+    "batch_to_space": spell(
+        lambda x, crops, n: tf.batch_to_space(x, [n, n], crops), "input crops block_size"
     ),
+    "space_to_batch": spell(
+        lambda x, widths, n: tf.space_to_batch(x, [n, n], widths), "input paddings block_size"
+    ),
+    "nn.dilation2d": _morphology(nn.dilation2d, "input filter"),
+    "nn.erosion2d": _morphology(nn.erosion2d, "value kernel"),
     "nn.dropout": spell(
         _dropout, "x", **dict.fromkeys(["keep_prob", "noise_shape", "seed", "rate"])
     ),
@@ -141,6 +162,8 @@ _CHANGED: dict[str, Any] = {
     ),
     "nn.xw_plus_b": spell(lambda x, kernel, bias: tf.matmul(x, kernel) + bias, "x weights biases"),
 }
+_CHANGED["math.in_top_k"] = _CHANGED["nn.in_top_k"]
+_CHANGED["nn.space_to_batch"] = _CHANGED["space_to_batch"]
 _CHANGED["random_poisson"] = _CHANGED["random.poisson"]
 _CHANGED["image.resize_images"] = _CHANGED["image.resize"]
 
@@ -163,8 +186,13 @@ def _tuple(tensors: Any, name: str | None = None, control_inputs: Any = None) ->
 
 
 def _initializer(make: Any, **defaults: Any) -> Any:
-    # The variable's own dtype decides.
-    return spell(lambda *args: make(*args[:-1]), "", **defaults, dtype=None)
+    class Initializer:  # A class, since programs also pass it without calling it.
+        """Makes Keras's initializer with TensorFlow 1's defaults. The variable's dtype decides."""
+
+        def __new__(cls, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+            return make(**defaults | dict(zip(defaults, args, strict=False)) | kwargs)
+
+    return Initializer
 
 
 # What is not an op, by its full name.
@@ -177,7 +205,7 @@ _OTHERS: dict[str, Any] = {
     "tuple": _tuple,
     "py_func": _py_func,
     "VERSION": tf.__version__,
-    "ones_initializer": initializers.Ones,
+    "ones_initializer": _initializer(initializers.Ones),
     "orthogonal_initializer": _initializer(initializers.Orthogonal, gain=1.0, seed=None),
     "random_normal_initializer": _initializer(
         initializers.RandomNormal, mean=0.0, stddev=1.0, seed=None
@@ -188,8 +216,14 @@ _OTHERS: dict[str, Any] = {
     "truncated_normal_initializer": _initializer(
         initializers.TruncatedNormal, mean=0.0, stddev=1.0, seed=None
     ),
-    "variance_scaling_initializer": initializers.VarianceScaling,
-    "zeros_initializer": initializers.Zeros,
+    "variance_scaling_initializer": _initializer(
+        initializers.VarianceScaling,
+        scale=1.0,
+        mode="fan_in",
+        distribution="truncated_normal",
+        seed=None,
+    ),
+    "zeros_initializer": _initializer(initializers.Zeros),
     "random.set_random_seed": operations.set_random_seed,
 }
 
@@ -235,10 +269,14 @@ def find(path: str) -> Any:
     family, _, name = path.rpartition(".")
     if path in _OTHERS:
         return _OTHERS[path]
+    if family == "initializers":
+        return _OTHERS.get(f"{name}_initializer") or _in_tensorflow_2(path)
+    if path == "nn.ctc_loss":
+        refuse("tf.compat.v1.nn.ctc_loss", "Its labels are sparse. Use `nn.ctc_loss_v2`")
     if family == "nn" and name in _RECURRENT:
         cells = importlib.import_module(f"{__package__}.rnn_cell")
         return getattr(cells, name, cells)
-    if path in _FAMILIES:
+    if path in _FAMILIES or path == "initializers":
         return _Family(f"{__package__}.{path}")
     if name.startswith("_"):
         raise AttributeError(f"`tf.compat.v1` has no {path!r}.")
@@ -246,20 +284,5 @@ def find(path: str) -> Any:
     if not inspect.isfunction(found) or path in ("custom_gradient", "function"):
         return found
     camel = name.removeprefix("reduce_").title().replace("_", "")
-    return _as_in_version_1(found, name if name in _LOWER_CASE else _KINDS.get(name, camel))
-
-
-def _as_in_version_1(function: Op, kind: str) -> Op:
-    """`function` as an op that also takes the old names of arguments, and `name` by position."""
-    noted, parameters = op(function, kind), inspect.signature(function).parameters
-    is_open = any(x.kind is x.VAR_POSITIONAL for x in parameters.values())
-    last = [*parameters, "name"].index("name")
-
-    @wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        kwargs = {_OLD_ARGUMENTS.get(key, key): x for key, x in kwargs.items()}
-        if not is_open and len(args) == last + 1 and isinstance(args[last], str):
-            return noted(*args[:last], name=args[last], **kwargs)
-        return noted(*args, **kwargs)
-
-    return call
+    kind = name if name in _LOWER_CASE else _KINDS.get(name, camel)
+    return as_in_version_1(found, name, kind)
