@@ -132,3 +132,28 @@ def test_a_metric_function_with_capitals_has_the_names_of_both_versions():
 
 def test_the_cosine_schedules_are_also_experimental():
     assert_allclose(tf.keras.experimental.CosineDecay(0.2, 10)(5), 0.1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("base", "arguments", "method"),
+    [
+        (layers.MultiHeadAttention, (2, 3), "_compute_attention"),
+        (layers.GroupQueryAttention, (2, 2, 1), "_masked_softmax"),
+        (layers.Attention, (), "_apply_scores"),
+        (layers.BatchNormalization, (), "_moments"),
+    ],
+)
+def test_an_override_that_would_never_run_is_refused(base, arguments, method):
+    with pytest.raises(NotImplementedError, match=f"Own overrides `{method}`"):
+        type("Own", (base,), {method: lambda self: None})(*arguments)
+
+
+def test_an_own_call_may_use_such_a_method():
+    class Own(layers.BatchNormalization):
+        def _moments(self, x):
+            return ops.mean(x, 0)
+
+        def call(self, x):
+            return x - self._moments(x)
+
+    assert_allclose(Own()(X), X - X.mean(0), atol=1e-6)

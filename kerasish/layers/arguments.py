@@ -1,6 +1,7 @@
 """Checks that the arguments of many layers share."""
 
 from collections.abc import Iterable
+from inspect import unwrap
 from typing import Any
 
 from kerasish.core import Shape
@@ -39,3 +40,13 @@ def known_sizes(layer: Any, shape: Shape, axes: Iterable[int]) -> tuple[int, ...
             )
         sizes.append(size)
     return tuple(sizes)
+
+
+def refuse_overrides(layer: Any, *private: str) -> None:
+    """Raises if a subclass has one of Keras's `private` methods, which would never be called."""
+    for name in private:
+        if hasattr(type(layer), name) and name not in unwrap(layer.call).__code__.co_names:
+            raise NotImplementedError(
+                f"{type(layer).__name__} overrides `{name}`, a private method of Keras's that "
+                "kerasish does not call. Override `call`, and call it from there."
+            )

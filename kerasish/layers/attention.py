@@ -6,7 +6,7 @@ from typing import Any
 from kerasish import ops, random
 from kerasish.core import Shape, Tensor
 from kerasish.core.shapes import can_match
-from kerasish.layers.arguments import known_sizes, share
+from kerasish.layers.arguments import known_sizes, refuse_overrides, share
 from kerasish.layers.layer import Layer
 from kerasish.ops.attention import band_mask, joint_mask, masked_softmax
 
@@ -28,6 +28,7 @@ class Attention(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        refuse_overrides(self, "_apply_scores")
         if score_mode not in ("dot", "concat"):
             raise ValueError(f'Received {score_mode=}, but expected "dot" or "concat".')
         self.use_scale, self.score_mode = use_scale, score_mode

@@ -7,6 +7,7 @@ from kerasish import ops
 from kerasish.core import Shape, Tensor, Variable, convert
 from kerasish.core.dtypes import FLOAT32, promote
 from kerasish.core.shapes import normalize_axis
+from kerasish.layers.arguments import refuse_overrides
 from kerasish.layers.inputs import mask_for
 from kerasish.layers.layer_normalization import Affine
 from kerasish.ops.tensors import widened
@@ -49,6 +50,7 @@ class BatchNormalization(Affine):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        refuse_overrides(self, "_moments")
         if not set(renorm_clipping or ()) <= {"rmin", "rmax", "dmax"}:
             raise ValueError(f'Received {renorm_clipping=}; expected "rmin", "rmax" or "dmax".')
         self._keep_arguments(locals())

@@ -9,7 +9,7 @@ from kerasish import ops
 from kerasish.core import Shape, Tensor, convert
 from kerasish.core.arithmetic import as_dims
 from kerasish.core.shapes import can_match, normalize_axis
-from kerasish.layers.arguments import known_sizes, positive_integer, share
+from kerasish.layers.arguments import known_sizes, positive_integer, refuse_overrides, share
 from kerasish.layers.einsum_dense import EinsumDense
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.layer import Layer
@@ -32,6 +32,8 @@ _DENSE_OPTIONS = (
     "kernel_constraint",
     "bias_constraint",
 )
+# The private methods that subclasses of Keras's layers override.
+_KERAS_STEPS = "_compute_attention", "_masked_softmax", "_compute_attention_mask"
 
 
 class _ProjectedAttention(Layer):
@@ -47,6 +49,7 @@ class _ProjectedAttention(Layer):
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         refuse_flash_attention(arguments["flash_attention"])
+        refuse_overrides(self, *_KERAS_STEPS)
         super()._keep_arguments(arguments)
         self.dropout, window = share("dropout", arguments["dropout"]), arguments["sliding_window"]
         self.sliding_window = None if window is None else positive_integer("sliding_window", window)
