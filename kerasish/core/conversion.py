@@ -50,7 +50,7 @@ def _from_python(value: Any, dtype: DType | None) -> Tensor:
     if array.dtype.kind in "SUT" or (array.dtype == object and _holds_text(array, dtype)):
         return Tensor(_encoded(np.array(value, object)))
     if array.dtype == object and not any(leaf is None for leaf in array.flat):
-        array = np.array(array.tolist())
+        array = np.array(array.tolist()) if array.size else np.empty(array.shape, floatx().numpy)
     if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise TypeError(f"Expected numbers to make a tensor from, but received {value!r:.200}.")
     if hasattr(value, "__array__") or array.dtype.kind == "b":

@@ -147,3 +147,7 @@ def test_dtypes_are_their_names():
     assert dtypes.INT64 == "int64" == np.zeros(1, dtypes.INT64).dtype == dtypes.INT64 == np.int64
     with pytest.raises(ValueError, match="Did you mean 'float32'"):
         as_dtype("flaot32")
+
+
+def test_an_empty_array_of_objects_keeps_its_shape():
+    assert convert(np.empty((0, 3), object)).shape == (0, 3)
