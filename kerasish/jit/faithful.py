@@ -4,10 +4,11 @@ import dis
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import tee
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, NoReturn
 
-from kerasish.core import Spec, Tensor, Variable
+from kerasish.core import Spec, Symbolic, Tensor, Variable
 from kerasish.core.context import context
 from kerasish.core.errors import NotConcrete
 from kerasish.core.graph import Constant, Graph
@@ -46,14 +47,15 @@ def trace_faithfully(
     root: Callable[..., Any], flat: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]
 ) -> Traced:
     """Traces `flat`, which calls `root`. Only what it sets up, such as weights, stays behind."""
-    first = _Attempt(root, MOST_WATCHED).trace(flat, specs)
+    sizes, same_sizes = tee(iter(Symbolic, None))  # With other symbols two traces would differ.
+    first = _Attempt(root, MOST_WATCHED, sizes).trace(flat, specs)
     # Comparing data that the graph holds costs no more than the graph's own use of it.
     constants = [node.spec.size for node in first.graph.nodes if type(node.primitive) is Constant]
     most = max([MOST_WATCHED, *constants])
     if not first.guard.reach.functions and most == MOST_WATCHED:
         return first
     # What no snapshot sees, such as a layer that is made in `call`, makes two traces differ.
-    second = _Attempt(root, most).trace(flat, specs)
+    second = _Attempt(root, most, same_sizes).trace(flat, specs)
     if list(map(id, first.variables)) != list(map(id, second.variables)):
         makers = {name for name in second.guard.reach.names if name[:1].isupper()}
         raise Untraceable(
@@ -73,13 +75,14 @@ def trace_faithfully(
 class _Attempt:
     """One trace, which may change Python's state only in `initializing` blocks."""
 
-    def __init__(self, root: Callable[..., Any], most: int) -> None:
-        self._root, self._most = root, most
+    def __init__(self, root: Callable[..., Any], most: int, sizes: Iterator[Any]) -> None:
+        self._root, self._most, self._sizes = root, most, sizes
         self._guard = Snapshot(root, most)
         self._set_ups = 0
 
     def trace(self, flat: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]) -> Traced:
-        outer, context.around_set_up = context.around_set_up, self._setting_up
+        outer = context.around_set_up, context.data_sizes
+        context.around_set_up, context.data_sizes = self._setting_up, self._sizes
         try:
             with forbidding_outside_calls(self._guard.reach, _refuse_call):
                 graph, variables = trace(flat, specs)
@@ -97,7 +100,7 @@ class _Attempt:
                 may_pass=not is_certain,
             ) from None
         finally:
-            context.around_set_up = outer
+            context.around_set_up, context.data_sizes = outer
         return Traced(graph, variables, self._guard)
 
     def _refuse_changes(self) -> None:
@@ -120,11 +123,11 @@ class _Attempt:
                 "it makes new weights each time that it runs. Make layers in `__init__` or `build`",
                 may_pass=True,
             )
-        context.around_set_up = None
+        context.around_set_up = context.data_sizes = None
         try:
             yield
         finally:
-            context.around_set_up = self._setting_up
+            context.around_set_up, context.data_sizes = self._setting_up, self._sizes
             self._guard = Snapshot(self._root, self._most)
 
 

@@ -61,3 +61,12 @@ def test_an_unknown_category_stops_training_before_any_step():
     model.compile("sgd", "mse")
     with pytest.raises(ValueError, match="lacks 'z'"):
         model.fit(["a"] * 9 + ["z"], TARGETS, batch_size=2, verbose=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_own_code_after_unpadded_text_is_compiled():
+    words = layers.TextVectorization(vocabulary=["a", "b"])
+    text = keras.Input((), dtype="string")
+    model = keras.Model(text, layers.Lambda(lambda x: x - 2)(words(text)))
+    for texts, expected in (["a b"], [[0, 1]]), (["b b a"], [[1, 1, 0]]), (["b"], [[1]]):
+        assert model.predict(np.array(texts), verbose=0).tolist() == expected
