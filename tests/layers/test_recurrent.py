@@ -268,3 +268,18 @@ def test_time_distributed_keeps_logits_and_losses(executor):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake(ops.ones(SEQUENCES))
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_state_size_may_be_a_tensor_shape(is_listed):
+    class Total(layers.Layer):
+        shape = kerasish.tf.TensorShape([2, 3])
+        state_size = [shape] if is_listed else shape
+
+        def call(self, x, states):
+            return states[0] + x, [states[0] + x]
+
+    x = np.arange(48, dtype="float32").reshape(2, 4, 2, 3)
+    outputs, state = layers.RNN(Total(), return_sequences=True, return_state=True)(x)
+    assert_array_equal(outputs, x.cumsum(1))
+    assert_array_equal(state, x.sum(1))

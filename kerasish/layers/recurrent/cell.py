@@ -8,6 +8,7 @@ from typing import Any
 from kerasish import ops, random, tree
 from kerasish.core import Shape, Size, Tensor, Variable
 from kerasish.core.primitives.contraction import Contract
+from kerasish.core.tensor_shape import TensorShape
 from kerasish.layers.arguments import known_sizes, positive_integer, share
 from kerasish.layers.layer import Layer
 
@@ -18,13 +19,20 @@ _keys: ContextVar[dict[tuple["Cell", str], Tensor]] = ContextVar("dropout_keys")
 
 def as_list(value: Any) -> list[Any]:
     """States or their sizes as a list, also where a cell has a single one."""
-    return list(value) if isinstance(value, (list, tuple)) else [value]
+    is_many = isinstance(value, (list, tuple)) and not isinstance(value, TensorShape)
+    return list(value) if is_many else [value]
 
 
 def zero_state(cell: Any, batch_size: Size) -> Any:
-    """Zeros of shape `(batch_size, size)` for each of the cell's `state_size`, as a list."""
-    sizes, dtype = as_list(cell.state_size), getattr(cell, "compute_dtype", None)
-    return tree.map_structure(lambda size: ops.zeros((batch_size, size), dtype), sizes)
+    """A batch of zeros for each size or TensorShape in the cell's `state_size`, as a list."""
+
+    def zeros(size: Any) -> Tensor | None:
+        if tree.is_nested(size) and not isinstance(size, TensorShape):
+            return None
+        shape = size if isinstance(size, TensorShape) else (size,)
+        return ops.zeros((batch_size, *shape), getattr(cell, "compute_dtype", None))
+
+    return tree.traverse(zeros, as_list(cell.state_size))
 
 
 @contextmanager
