@@ -248,3 +248,12 @@ def test_a_compile_config_may_hold_objects(tmp_path):
     model.save(tmp_path / "own.keras")
     loaded = keras.models.load_model(tmp_path / "own.keras", {"Own": Own})
     assert float(loaded.optimizer.learning_rate) == 0.5
+
+
+def test_a_layer_has_the_shapes_of_its_first_call():
+    dense = layers.Dense(2)
+    assert not hasattr(dense, "output_shape")
+    keras.Sequential([dense])(X)
+    assert (dense.input_shape[1:], dense.output_shape[1:]) == ((3,), (2,))
+    dense.input_shape = "mine"
+    assert dense.input_shape == "mine"

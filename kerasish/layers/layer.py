@@ -1,5 +1,6 @@
 """The base class of every layer and model."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -42,6 +43,21 @@ _NOT_KEPT = frozenset(
         *_LOW_RANK,
     )
 )
+
+
+class Derived:
+    """A property that an attribute may hide, since subclasses use such plain names themselves."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, model: Any, cls: type | None = None) -> Any:
+        return self if model is None else self.compute(model)
+
+
+def _shapes(tensors: Any) -> Any:
+    shapes = shapes_of(tree.flatten(tensors))
+    return shapes[0] if len(shapes) == 1 else shapes
 
 
 class Layer(Caller):
@@ -377,6 +393,16 @@ class Layer(Caller):
     def output(self) -> Any:
         """The symbolic tensors that the layer returned when it was first called."""
         return self._first_call().outputs
+
+    @Derived
+    def input_shape(self) -> Any:
+        """The shape of the input, or the shapes of several."""
+        return _shapes(self.input)
+
+    @Derived
+    def output_shape(self) -> Any:
+        """The shape of the output, or the shapes of several."""
+        return _shapes(self.output)
 
     def get_build_config(self) -> dict[str, Any] | None:
         """The shapes for which the layer was built, or `None` if there are none."""

@@ -11,8 +11,7 @@ from kerasish.layers import added
 from kerasish.layers.call_stack import thread
 from kerasish.layers.inputs import as_tensor, with_masks
 from kerasish.layers.keras_tensor import KerasTensor, is_keras_tensor
-from kerasish.layers.layer import Layer
-from kerasish.layers.signatures import shapes_of
+from kerasish.layers.layer import Derived, Layer
 from kerasish.models import graph_config
 from kerasish.models.layer_graph import LayerGraph
 from kerasish.models.matching import conform, match_inputs
@@ -20,16 +19,6 @@ from kerasish.models.storable import Storable
 from kerasish.models.trainable import Trainable
 from kerasish.models.values import StateAsValues
 from kerasish.serialization import custom_object_scope, is_ours, sharing
-
-
-class _Derived:
-    """A property that an attribute may hide, since subclasses use such plain names themselves."""
-
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, model: Any, cls: type | None = None) -> Any:
-        return self if model is None else self.compute(model)
 
 
 class Model(Storable, StateAsValues, Trainable, Layer):
@@ -147,32 +136,22 @@ class Model(Storable, StateAsValues, Trainable, Layer):
         """The symbolic outputs, in the structure in which they were given."""
         return self._end(1)
 
-    @_Derived
+    @Derived
     def inputs(self) -> list[Any]:
         """The symbolic inputs, as a flat list."""
         return tree.flatten(self.input)
 
-    @_Derived
+    @Derived
     def outputs(self) -> list[Any]:
         """The symbolic outputs, as a flat list."""
         return tree.flatten(self.output)
 
-    @_Derived
+    @Derived
     def operations(self) -> list[Layer]:
         """The layers and `Operation`s of a graph."""
         return self.layers
 
-    @_Derived
-    def input_shape(self) -> Any:
-        """The shape of the input, or the shapes of several."""
-        return _shapes(self.input)
-
-    @_Derived
-    def output_shape(self) -> Any:
-        """The shape of the output, or the shapes of several."""
-        return _shapes(self.output)
-
-    @_Derived
+    @Derived
     def output_names(self) -> list[str]:
         """The name of the layer behind each of a graph's `outputs`."""
         if self._layer_graph is None:
@@ -271,11 +250,6 @@ class Model(Storable, StateAsValues, Trainable, Layer):
         if (graph := self._layer_graph) is not None:
             inputs = tree.map_structure(lambda layer: layer.output, graph.input_structure)
             vars(self)["_graph_ends"] = inputs, graph.run(tree.flatten(inputs))
-
-
-def _shapes(tensors: Any) -> Any:
-    shapes = shapes_of(tree.flatten(tensors))
-    return shapes[0] if len(shapes) == 1 else shapes
 
 
 class Functional(Model):
