@@ -257,3 +257,8 @@ def test_a_layer_has_the_shapes_of_its_first_call():
     assert (dense.input_shape[1:], dense.output_shape[1:]) == ((3,), (2,))
     dense.input_shape = "mine"
     assert dense.input_shape == "mine"
+
+
+def test_a_weight_may_have_one_size_as_its_shape():
+    for owner in layers.Layer(), keras.metrics.Metric():
+        assert owner.add_weight(name="bias", shape=3).shape == (3,)

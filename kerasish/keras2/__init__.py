@@ -65,10 +65,12 @@ def declared_input_shape(kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
 
 
 def name_first(add_weight: Any) -> Any:
-    """Lets `add_weight(shape, initializer, ...)` also take Keras 2's order, with the name first."""
+    """Lets `add_weight(shape, initializer, ...)` also take Keras 2's name first, or `shape=3`."""
 
     @wraps(add_weight)
     def either(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if type(kwargs.get("shape")) is int:
+            kwargs["shape"] = (kwargs["shape"],)
         if args and isinstance(args[0], str):
             order = "name", "shape", "dtype", "initializer", "regularizer", "trainable"
             return add_weight(self, **dict(zip(order, args, strict=False)), **kwargs)
