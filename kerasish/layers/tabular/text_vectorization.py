@@ -210,8 +210,8 @@ class TextVectorization(Encoder):
             out = ops.pad(out, [(0, 0)] * (out.ndim - 1) + [(0, length)])
             return ops.reshape(out[..., :length], (*out.dims[:-1], length))
         is_sequence = self.output_mode in ("int", "one_hot")
-        length = length or (next(context.data_sizes) if context.data_sizes else Symbolic())
-        dtype, size = (INT64, length) if is_sequence else (INT32, lookup.depth)
+        steps = length or (next(context.data_sizes) if context.data_sizes else Symbolic())
+        dtype, size = (INT64, steps) if is_sequence else (INT32, lookup.depth)
         rows = AllElements(self._vectorized, dtype, (lookup._keys,), (size,))(self._texts(inputs))
         if self.output_mode == "one_hot":
             return ops.one_hot(rows, lookup.depth, dtype=INT64)
