@@ -2,13 +2,14 @@
 
 import math
 from functools import reduce
+from itertools import product
 
 from kerasish.core import Tensor, arithmetic, convert
 from kerasish.core.arithmetic import reshape, transpose, where
 from kerasish.core.graph import Argument, Node
 from kerasish.core.primitives.contraction import Contract
 from kerasish.core.primitives.convolution import Convolve, Overlap, WindowMax, Windows
-from kerasish.core.primitives.elementwise import MAXIMUM, Cast, Elementwise
+from kerasish.core.primitives.elementwise import ADD, MAXIMUM, Cast, Elementwise
 from kerasish.core.primitives.reductions import ArgExtreme, Reduce
 from kerasish.core.primitives.views import Reshape, Transpose
 from kerasish.core.rewrites import Rules, filled
@@ -21,6 +22,8 @@ from kerasish.executors.native.nodes import Copy, OverlapInto
 _MOST_UNROLLED_TAPS = 16
 # Adding a window's element into place costs about as much as this many multiply-adds.
 _COST_OF_OVERLAP = 12
+# With more, a depthwise convolution waits for memory rather than for its additions.
+_CACHED_WEIGHTS = 8192
 
 lowers_convolutions = Rules()
 
@@ -60,12 +63,40 @@ def convolve_by_contracting(node: Node) -> Node | None:
     if rule.result == "input":
         return _input_of(rule, a, b).node
     seen = _windows(rule)(padded(a, rule.padding))
+    if a.dims[-1] == b.dims[-1] == rule.groups > 1 and _gains_by_unrolling(rule, a):
+        return _by_channel(rule, seen, b).node
     if rule.result == "kernel":
         return _contract((windows, output, kernel), seen, b, rule.groups).node
     # A computed kernel is laid out once for the tile, not for each row of the image.
     if not isinstance(node.inputs[1].primitive, Argument):
         b = Copy()(b)
     return _contract((windows, kernel, output), seen, b, rule.groups).node
+
+
+def _gains_by_unrolling(rule: Convolve, x: Tensor) -> bool:
+    taps = math.prod(rule.window)
+    if rule.result == "kernel":
+        return x.dtype.kind == "f" and taps <= _MOST_UNROLLED_TAPS and set(rule.strides) == {1}
+    is_cached = taps <= _MOST_UNROLLED_TAPS or taps * rule.groups <= _CACHED_WEIGHTS
+    return x.dtype.kind == "f" and rule.window[-1] <= _MOST_UNROLLED_TAPS and is_cached
+
+
+def _by_channel(rule: Convolve, seen: Tensor, other: Tensor) -> Tensor:
+    """A depthwise convolution, or its kernel's gradient, with a window or its last axis unrolled.
+
+    One running total over all taps would make each addition wait for the one before it.
+    """
+    rank, every = len(rule.window), slice(None)
+    unrolled = rule.window if math.prod(rule.window) <= _MOST_UNROLLED_TAPS else rule.window[-1:]
+    looped = range(rank + 1, 2 * rank + 1 - len(unrolled))
+    taps = {tap: seen[(..., *tap, every)] for tap in product(*map(range, unrolled))}
+    if rule.result == "kernel":
+        sums = [arithmetic.reduce(ADD, x * other, range(rank + 1)) for x in taps.values()]
+        return reshape(arithmetic.concatenate(sums, -1), (*rule.window, 1, rule.groups))
+    terms = [x * other[(..., *tap, 0, every)] for tap, x in taps.items()]
+    while len(terms) > 1:
+        terms = [*terms[2:], terms[0] + terms[1]]
+    return arithmetic.reduce(ADD, terms[0], looped)
 
 
 def _input_of(rule: Convolve, kernel: Tensor, y: Tensor) -> Tensor:
