@@ -1,5 +1,6 @@
 """Turns what users hold into tensors, and brings operands to one dtype."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,10 @@ def _holds_text(array: np.ndarray, dtype: DType | None) -> bool:
 
 
 def _encoded(array: np.ndarray) -> np.ndarray:
-    """Turns an array of objects into UTF-8 bytes, in place."""
+    """Turns an array of objects into UTF-8 bytes, perhaps in place."""
+    with suppress(TypeError):  # Unless all are `str`, they are looked at one by one.
+        encoded = np.fromiter(map(str.encode, array.ravel().tolist()), object, array.size)
+        return encoded.reshape(array.shape)
     for position, text in enumerate(array.flat):
         if not isinstance(text, (str, bytes)):
             raise TypeError(

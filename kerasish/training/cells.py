@@ -10,6 +10,9 @@ from kerasish.core import convert
 from kerasish.core.tensor import Operand
 from kerasish.layers.inputs import is_texts
 
+# No power of two, whose multiples would all compete for one set of the cache.
+_BLOCK_ROWS = 240
+
 
 class LazyRows:
     """A table of which only the rows that are asked for become a plain array.
@@ -57,7 +60,17 @@ def as_array(value: Any, name: str, allows_text: Callable[[], bool] | None = Non
     if type(value).__name__ == "Series" and array.ndim == 1 and name[:13] != "sample_weight":
         array = array[:, None]  # A column, as in Keras.
     dtype = array.dtype.newbyteorder("=") if array.dtype.itemsize <= 8 else np.float64
+    if array.ndim == 2 and len(array) > 4 * _BLOCK_ROWS and np.isfortran(array):
+        return _by_rows(array, dtype)
     return np.require(array, dtype, ["C", "A", "E"])
+
+
+def _by_rows(columns: np.ndarray, dtype: Any) -> np.ndarray:
+    """A frame's values in C order. NumPy alone would miss the cache at each element."""
+    out = np.empty(columns.shape, dtype)
+    for start in range(0, len(out), _BLOCK_ROWS):
+        out[start : start + _BLOCK_ROWS] = columns[start : start + _BLOCK_ROWS].copy("F")
+    return out
 
 
 def _as_texts(value: Any) -> np.ndarray | None:
@@ -85,7 +98,7 @@ def _encoded(texts: np.ndarray, name: str) -> np.ndarray:
 
 def _mixed_columns(value: Any) -> list[tuple[Any, Any]]:
     """The named columns of a frame or record array whose cells would otherwise all be objects."""
-    if type(value).__name__ == "DataFrame" and len(set(map(str, value.dtypes))) > 1:
+    if type(value).__name__ == "DataFrame" and len({str(kind) for kind in set(value.dtypes)}) > 1:
         is_polars = hasattr(value, "iter_columns")
         return [(c.name, c) for c in value.iter_columns()] if is_polars else list(value.items())
     labels = value.dtype.names if isinstance(value, np.ndarray) and value.ndim == 1 else None

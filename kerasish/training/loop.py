@@ -205,7 +205,9 @@ def _unstacked(outputs: np.ndarray) -> np.ndarray:
 def _joined(*outputs: Any) -> np.ndarray | None:
     if outputs[0] is None:
         return None
-    if len(outputs) > 1 and len({np.shape(output)[1:] for output in outputs}) > 1:
+    if len(outputs) == 1 and type(outputs[0]) is np.ndarray and outputs[0].ndim:
+        return outputs[0]
+    if len({np.shape(output)[1:] for output in outputs}) > 1:
         raise ValueError(
             f"The batches' predictions have the shapes {sorted({np.shape(o) for o in outputs})}, "
             "which cannot be joined. Pad the batches alike, or use `predict_on_batch`."

@@ -238,3 +238,14 @@ def test_a_mapped_file_is_never_copied_whole(tmp_path, dtype, order, columns):
     tracemalloc.stop()
     assert_allclose(found, expected, rtol=1e-5)
     assert peak < x.nbytes / 2
+
+
+def test_a_long_frame_keeps_its_rows_and_predictions_are_the_users_own():
+    values = np.random.default_rng(0).normal(size=(1003, 5)).astype("float32")
+    model = keras.Sequential([keras.Input((5,)), keras.layers.Identity()])
+    for x in pd.DataFrame(np.asfortranarray(values)), values:
+        for eagerly in False, True:
+            model.run_eagerly = eagerly
+            found = model.predict(x, batch_size=len(x), verbose=0)
+            assert_array_equal(found, values)
+            assert found.flags.writeable and not np.shares_memory(found, x)
