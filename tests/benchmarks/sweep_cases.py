@@ -140,7 +140,7 @@ add_layers(
 add_layers(
     {
         "EinsumDense": lambda layers, width: layers.EinsumDense(
-            "abc,cde->abde", (None, 4, width // 4), bias_axes="de"
+            "...c,cde->...de", (4, width // 4), bias_axes="de"
         ),
         "Conv1D": lambda layers, width: layers.Conv1D(width, 3, padding="causal"),
         "LayerNormalization": lambda layers, _: layers.LayerNormalization(),
