@@ -20,6 +20,7 @@ from kerasish.core.tracing import trace
 from kerasish.export.onnx_model import to_onnx
 from tests.core.test_primitives import CASES, signed, subclasses
 from tests.ops import cases
+from tests.ops.more_cases import MORE
 
 
 def exported(function, specs):
@@ -93,8 +94,10 @@ def test_elementwise_in_each_dtype_and_at_the_edges(primitive):
 
 
 # `erfinv` works in float64, for which onnxruntime has no Erf.
+# Many of `MORE` are computed by NumPy, and so do not export.
 @pytest.mark.parametrize(
-    "name", [name for name, case in cases.CASES.items() if case.compiles and "erfinv" not in name]
+    "name",
+    [n for n, case in cases.CASES.items() if case.compiles and "erfinv" not in n and n not in MORE],
 )
 def test_each_op(name):
     case, batch = cases.CASES[name], Symbolic()
