@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from kerasish import tree
-from kerasish.core import DType, Tensor, convert
+from kerasish.core import Tensor, convert
 from kerasish.core.context import context, initializing
 from kerasish.core.errors import notify, shorten_traceback
 from kerasish.layers import rehearsal
@@ -15,8 +15,8 @@ from kerasish.layers.call_stack import thread
 from kerasish.layers.input_spec import check_inputs
 from kerasish.layers.inputs import as_tensor, is_numbers, masks_of, with_masks
 from kerasish.layers.keras_tensor import KerasTensor, RecordedCall, is_keras_tensor, record_call
+from kerasish.layers.precision import Typed
 from kerasish.layers.signatures import Arguments, Signature, map_shapes, plain_shapes
-from kerasish.layers.tracking import Tracker
 from kerasish.ops.tensors import widened
 
 _NOTE = "It happened in layer "
@@ -47,7 +47,7 @@ def _run_once(build: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-class Caller(Tracker):
+class Caller(Typed):
     """The part of `Layer` that is called."""
 
     built = False
@@ -65,8 +65,6 @@ class Caller(Tracker):
     _call_signature: ClassVar[Signature]
     _default_training: ClassVar[Any]
     _makes_masks: ClassVar[bool]
-    # That of the computation.
-    _dtype: DType
     # A layer that normalizes takes its inputs and weights as they are, and casts only its result.
     _keeps_precision = False
     _path: str | None = None
@@ -164,6 +162,7 @@ class Caller(Tracker):
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
         """Converts and checks the arguments, and builds. Also returns the first one's masks."""
+        self._follow_policy_map()
         if "_dtype" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call `super().__init__()`.")
         given = args[0] if args else None
@@ -213,6 +212,7 @@ class Caller(Tracker):
         self._set_up(build, (shapes, named))
 
     def _set_up(self, build: Callable[[], Any], shapes: Arguments) -> None:
+        self._follow_policy_map()
         weights, joined = len(self._added_weights), dict(self._joined)
         with initializing(self), thread.stack.inside(self):
             vars(self).update(_is_building=True, _path=thread.stack.path_of(self))

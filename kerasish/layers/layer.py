@@ -76,7 +76,6 @@ class Layer(Caller):
     _keeps_identity = True
     # Keras 2's `input_shape` or `input_dim`, with the batch size. `Sequential` reads it.
     _batch_input_shape: Any = None
-    _policy_map: dtype_policies.DTypePolicyMap | None = None
     supports_jit, lora_enabled = True, False
     quantization_mode = quantization_config = None
 
@@ -124,59 +123,6 @@ class Layer(Caller):
             if name not in _NOT_KEPT and name not in self._not_in_config:
                 get = weight_options.getter(name)
                 setattr(self, name, get(value) if get else value)
-
-    @property
-    def dtype_policy(self) -> dtype_policies.DTypePolicy:
-        """The layer's dtypes. Setting it changes neither sublayers nor the existing weights."""
-        return self._dtype_policy if self._policy_map is None else self._policy_map
-
-    @dtype_policy.setter
-    def dtype_policy(self, value: Any) -> None:
-        policy = dtype_policies.get(value)
-        if isinstance(policy, dtype_policies.DTypePolicyMap):
-            self._policy_map, policy = policy, policy[self._path or ""]
-        elif self._policy_map is not None:
-            self._policy_map = None
-        self._use_policy(policy)
-
-    def _use_policy(self, policy: dtype_policies.DTypePolicy) -> None:
-        self._dtype_policy = policy
-        self._dtype = as_dtype(policy.compute_dtype)
-        # Weights that were made under another policy must follow the computation too.
-        if policy.compute_dtype != policy.variable_dtype or (self.built and self._learns):
-            self._is_mixed = True
-        for variable in self._learns:
-            self._offer_autocast(variable)
-
-    def _follow_policy_map(self) -> None:
-        """Takes the policy for the layer's path, which is known once it is built or called."""
-        if self._policy_map is not None and self._path is None:
-            with initializing(self):
-                self._path = thread.stack.path_of(self)
-                self._use_policy(self._policy_map[self._path])
-
-    def _prepare(self, *arguments: Any) -> Any:
-        self._follow_policy_map()
-        return super()._prepare(*arguments)
-
-    def _set_up(self, *arguments: Any) -> None:
-        self._follow_policy_map()
-        super()._set_up(*arguments)
-
-    @property
-    def dtype(self) -> str:
-        """The name of the dtype of the weights."""
-        return self._dtype_policy.variable_dtype
-
-    @property
-    def compute_dtype(self) -> str:
-        """The name of the dtype of the computation, to which float inputs are cast."""
-        return self._dtype.name
-
-    variable_dtype, input_dtype = dtype, compute_dtype
-
-    def _in_compute_dtype(self, x: Tensor) -> Tensor:
-        return x if x.dtype is self._dtype else convert(x, self._dtype)
 
     @property
     def path(self) -> str | None:
