@@ -13,7 +13,7 @@ import numpy as np
 
 from kerasish import naming, ops
 from kerasish.core import DType, Tensor, Variable, as_dtype, convert
-from kerasish.core.arithmetic import as_dims, broadcast_to, cast, reshape, where
+from kerasish.core.arithmetic import as_dims, broadcast_to, cast, checked_dims, reshape, where
 from kerasish.core.context import context, initializing
 from kerasish.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, limits
 from kerasish.core.primitives.checks import check
@@ -103,9 +103,7 @@ def stream(seed: int | None) -> SeedGenerator | None:
 
 
 def _bits(shape: Any, seed: Any) -> Tensor:
-    dims = as_dims(shape)
-    if any(type(size) is int and size < 0 for size in dims):
-        raise ValueError(f"Received the shape {dims}, which has a negative size.")
+    dims = checked_dims(as_dims(shape))
     seed = (context.generator or global_generator) if seed is None else seed
     if isinstance(seed, SeedGenerator):
         if not is_static(dims):

@@ -190,10 +190,11 @@ def reshape(x: Any, newshape: Any) -> Tensor:
         if -1 in others or known == 0 or (is_static((x.size, known)) and x.size % known):
             raise ValueError(f"Cannot reshape {x.shape}, which has {x.size} elements, to {dims}.")
         dims = (*dims[:axis], x.size // known, *dims[axis + 1 :])
-    return x if dims == x.dims else Reshape(_not_negative(dims))(x)
+    return x if dims == x.dims else Reshape(checked_dims(dims))(x)
 
 
-def _not_negative(dims: Dims) -> Dims:
+def checked_dims(dims: Dims) -> Dims:
+    """`dims`, if no size is negative."""
     for size in dims:
         if type(size) is int and size < 0:
             raise ValueError(f"Received the shape {dims}, which has a negative size.")
@@ -213,7 +214,7 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Tensor:
 def broadcast_to(x: Any, shape: Any) -> Tensor:
     """`x` repeated to `shape`, as NumPy broadcasts."""
     x, dims = convert(x), as_dims(shape)
-    return x if dims == x.dims else Broadcast(_not_negative(dims))(x)
+    return x if dims == x.dims else Broadcast(checked_dims(dims))(x)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
